@@ -1,0 +1,110 @@
+"""The Compute reads, each answered as exists, gone or unknown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from nodelife.azure import shapes
+from nodelife.azure.requester import Answered, Call, Requester
+from nodelife.azure.shapes import Resource, ScaleSet
+from nodelife.core.answers import Answer, Deferred, Gone, Listing, Read, Unknown, answer_from
+from nodelife.core.ids import MachineId, Scope, url_path
+
+_Item = TypeVar("_Item")
+_MOST_PAGES = 200
+_PARENT_GONE_CODES = ("parentresourcenotfound", "resourcegroupnotfound")
+_WITH_POWER_STATE = "&$expand=instanceView"
+
+
+@dataclass(frozen=True, slots=True)
+class Listed(Generic[_Item]):
+    items: list[_Item]
+    read: Read
+    pages: int
+
+
+class Compute:
+    def __init__(self, requester: Requester) -> None:
+        self.requester = requester
+
+    def get_machine(self, machine_id: MachineId, *, finishing: bool = False) -> Answer:
+        scope = machine_id.scope
+        call = Call("get-instance" if scope.scale_set else "get-vm", scope, machine_id.resource_id)
+        result = self._get(call, _WITH_POWER_STATE, finishing)
+        if not isinstance(result, tuple):
+            return result
+        machine = shapes.machine_from(result[0])
+        if machine is None or machine.id != machine_id:
+            return self.requester.reject(call, result[1], "named another machine")
+        self.requester.accept(call)
+        return answer_from(machine, result[1])
+
+    def get_scale_set(self, scope: Scope) -> Read | Gone | Unknown | Deferred:
+        """A Read means that the scale set exists."""
+        result = self._get(Call("get-scale-set", scope, scope.resource_id), "", finishing=False)
+        if isinstance(result, Gone):
+            return replace(result, whole_scale_set=True)
+        return result[1] if isinstance(result, tuple) else result
+
+    def list_machines(self, scope: Scope) -> Listing | Unknown | Deferred:
+        # Azure refuses to expand a plain list of VMs.
+        result = self._list(_list_call(scope), _WITH_POWER_STATE if scope.scale_set else "", shapes.machine_from)
+        if not isinstance(result, Listed):
+            return result
+        machines = {machine.id: machine for machine in result.items if machine and machine.id.scope == scope}
+        return Listing(scope, machines, result.read, result.pages)
+
+    def list_scale_sets(self, group: Scope) -> Listed[ScaleSet] | Unknown | Deferred:
+        group = group.sibling(None)
+        call = Call("list-scale-sets", group, f"{group.resource_id}/virtualMachineScaleSets")
+        return self._list(call, "", shapes.scale_set_from)
+
+    def can_afford_list(self, scope: Scope, pages: int) -> bool:
+        return not isinstance(self.requester.refusal(_list_call(scope), pages), Deferred)
+
+    def target(self, call: Call) -> str:
+        on_scale_set = "/virtualMachineScaleSets" in call.resource
+        return f"{url_path(call.resource)}?api-version={self.requester.wire.api_version(scale_set=on_scale_set)}"
+
+    def _get(self, call: Call, query: str, finishing: bool) -> tuple[Resource, Read] | Gone | Unknown | Deferred:
+        result = self.requester.send(call, self.target(call) + query, finishing=finishing)
+        if not isinstance(result, Answered):
+            return result
+        if result.read.status == 404:
+            self.requester.accept(call)
+            parent_gone = call.scope.scale_set is not None and result.read.code.lower() in _PARENT_GONE_CODES
+            return Gone(result.read, whole_scale_set=parent_gone)
+        try:
+            return shapes.decode_resource(result.reply.body), result.read
+        except shapes.WRONG_SHAPE:
+            return self.requester.reject(call, result.read, "had the wrong shape")
+
+    def _list(self, call: Call, query: str, convert: Callable[[Resource], _Item]) -> Listed[_Item] | Unknown | Deferred:
+        items: list[_Item] = []
+        visited: set[str] = set()
+        target, asked_at = self.target(call) + query, self.requester.clock()
+        while True:
+            result = self.requester.send(call, target, finishing=bool(visited))
+            if not isinstance(result, Answered):
+                return result
+            read = replace(result.read, asked_at=asked_at)
+            if read.status == 404 and visited:
+                return self.requester.reject(call, read, "broke off at a later page")
+            visited.add(target)
+            try:
+                page = shapes.Page([]) if read.status == 404 else shapes.decode_page(result.reply.body)
+            except shapes.WRONG_SHAPE:
+                return self.requester.reject(call, read, "had the wrong shape")
+            items += map(convert, page.value)
+            if not page.next_link:
+                self.requester.accept(call)
+                return Listed(items, read, len(visited))
+            if (following := self.requester.wire.target_of(page.next_link)) is None:
+                return self.requester.reject(call, read, "had a nextLink to another host")
+            if following in visited or len(visited) >= _MOST_PAGES:
+                return self.requester.reject(call, read, "had a nextLink that never ends")
+            target = following
+
+
+def _list_call(scope: Scope) -> Call:
+    return Call("list-instances" if scope.scale_set else "list-vms", scope, f"{scope.resource_id}/virtualMachines")

@@ -1,0 +1,61 @@
+"""Our own token buckets. They take 70% of Azure's, which the CSI driver and the autoscaler share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+_SHARE = 0.7
+_EVERY_READ = "read"
+# Azure's documented bucket size and refill per minute.
+_PER_SUBSCRIPTION = {
+    _EVERY_READ: (250, 1500),
+    "list-instances": (1080, 360),
+    "list-vms": (900, 300),
+    "get-scale-set": (2400, 800),
+}
+_PER_RESOURCE = {"list-instances": (30, 10), "get-instance": (36, 12), "get-vm": (36, 12), "get-scale-set": (36, 12)}
+_FULL_AGAIN_AFTER = 1800
+
+
+@dataclass(slots=True)
+class _Bucket:
+    size: float
+    per_second: float
+    tokens: float
+    at: float
+
+    def wait_for(self, tokens: float) -> float:
+        return max(0.0, (min(tokens, self.size) - self.tokens) / self.per_second)
+
+
+class Limiter:
+    """Never sleeps, and is not thread-safe."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._buckets: TTLCache[tuple[str, str], _Bucket] = TTLCache(50_000, _FULL_AGAIN_AFTER, clock)
+
+    def wait_for(self, operation: str, subscription: str, resource: str, requests: int) -> float:
+        return max(bucket.wait_for(requests) for bucket in self._buckets_of(operation, subscription, resource))
+
+    def charge(self, operation: str, subscription: str, resource: str) -> None:
+        for bucket in self._buckets_of(operation, subscription, resource):
+            bucket.tokens -= 1
+
+    def spare(self, subscription: str) -> int:
+        return int(self._bucket(_EVERY_READ, subscription, _PER_SUBSCRIPTION[_EVERY_READ]).tokens)
+
+    def _buckets_of(self, operation: str, subscription: str, resource: str) -> list[_Bucket]:
+        kinds = [kind for kind in (_EVERY_READ, operation) if kind in _PER_SUBSCRIPTION]
+        buckets = [self._bucket(kind, subscription, _PER_SUBSCRIPTION[kind]) for kind in kinds]
+        if operation in _PER_RESOURCE:
+            buckets.append(self._bucket(operation, resource.lower(), _PER_RESOURCE[operation]))
+        return buckets
+
+    def _bucket(self, kind: str, owner: str, limits: tuple[int, int]) -> _Bucket:
+        now, size = self._clock(), limits[0] * _SHARE
+        bucket = self._buckets.get((kind, owner)) or _Bucket(size, limits[1] * _SHARE / 60, size, now)
+        bucket.tokens, bucket.at = min(size, bucket.tokens + (now - bucket.at) * bucket.per_second), now
+        self._buckets[kind, owner] = bucket
+        return bucket

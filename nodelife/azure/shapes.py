@@ -1,0 +1,150 @@
+"""Resource Manager's JSON, decoded to only the fields in use. The SDK's models cost nine times the CPU."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+from nodelife.core.errors import InvalidProviderID
+from nodelife.core.ids import parse_provider_id
+from nodelife.core.machine import Machine
+from nodelife.core.text import excerpt, parse_timestamp
+
+_Item = TypeVar("_Item")
+_BOOTSTRAP_EXTENSION = "vmsscse"
+
+
+class _Shape(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class _Named(_Shape):
+    name: str | None = None
+    capacity: int | None = None
+
+
+class _Reference(_Shape):
+    id: str | None = None
+
+
+class _Status(_Shape):
+    code: str | None = None
+    message: str | None = None
+    time: str | None = None
+
+
+class _Extension(_Shape):
+    name: str | None = None
+    statuses: list[_Status] | None = None
+
+
+class _InstanceView(_Shape):
+    statuses: list[_Status] | None = None
+    extensions: list[_Extension] | None = None
+
+
+class _Profile(_Shape):
+    vm_size: str | None = None
+    computer_name: str | None = None
+
+
+class _Properties(_Shape):
+    vm_id: str | None = None
+    provisioning_state: str | None = None
+    time_created: str | None = None
+    hardware_profile: _Profile | None = None
+    os_profile: _Profile | None = None
+    instance_view: _InstanceView | None = None
+    availability_set: _Reference | None = None
+    virtual_machine_scale_set: _Reference | None = None
+    orchestration_mode: str | None = None
+
+
+class Resource(_Shape):
+    id: str
+    properties: _Properties
+    sku: _Named | None = None
+    zones: list[str] | None = None
+    extended_location: _Named | None = None
+
+
+class Page(_Shape, Generic[_Item]):
+    value: list[_Item]
+    next_link: str | None = None
+
+
+class Problem(_Shape):
+    code: str = ""
+    message: str | None = None
+
+
+class Outcome(_Shape):
+    """An error body, or the state of a long-running operation."""
+
+    error: Problem | None = None
+    status: str = ""
+
+
+decode_resource = msgspec.json.Decoder(Resource).decode
+decode_page = msgspec.json.Decoder(Page[Resource]).decode
+WRONG_SHAPE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleSet:
+    name: str
+    capacity: int | None
+    flexible: bool
+
+
+def outcome_of(body: bytes) -> Outcome:
+    try:
+        return msgspec.json.decode(body, type=Outcome)
+    except WRONG_SHAPE:
+        return Outcome()
+
+
+def scale_set_from(resource: Resource) -> ScaleSet:
+    flexible = (resource.properties.orchestration_mode or "").lower() == "flexible"
+    return ScaleSet(resource.id.rsplit("/", 1)[-1], resource.sku.capacity if resource.sku else None, flexible)
+
+
+def machine_from(resource: Resource) -> Machine | None:
+    try:
+        machine_id = parse_provider_id(resource.id)
+    except InvalidProviderID:
+        return None
+    properties = resource.properties
+    view = properties.instance_view or _InstanceView()
+    power, provisioning = _status(view, "powerstate/"), _status(view, "provisioningstate/")
+    parent = properties.availability_set or properties.virtual_machine_scale_set
+    size = (properties.hardware_profile and properties.hardware_profile.vm_size) or (resource.sku and resource.sku.name)
+    return Machine(
+        machine_id,
+        vm_id=(properties.vm_id or "").lower(),
+        power=_state(power) or None,
+        provisioning=excerpt(properties.provisioning_state or "", 40).lower() or _state(provisioning),
+        hostname=((properties.os_profile and properties.os_profile.computer_name) or "").lower(),
+        size=size or "",
+        zone=",".join(resource.zones or ()),
+        edge_zone=(resource.extended_location and resource.extended_location.name) or "",
+        # Old API versions lack timeCreated. A machine is at least as old as its last provisioning.
+        created=parse_timestamp(properties.time_created or provisioning.time),
+        parent=(parent and parent.id) or "",
+        bootstrap_error=_bootstrap_error(view, provisioning),
+    )
+
+
+def _status(view: _InstanceView, prefix: str) -> _Status:
+    return next((status for status in view.statuses or () if (status.code or "").lower().startswith(prefix)), _Status())
+
+
+def _state(status: _Status) -> str:
+    return excerpt(status.code.lower().split("/")[1], 40) if status.code else ""
+
+
+def _bootstrap_error(view: _InstanceView, provisioning: _Status) -> str:
+    own = [extension for extension in view.extensions or () if _BOOTSTRAP_EXTENSION in (extension.name or "").lower()]
+    statuses = [status for extension in own for status in extension.statuses or ()] + [provisioning]
+    failed = next((status for status in statuses if "/failed" in (status.code or "").lower()), None)
+    return excerpt(failed.message or failed.code or "", 1000) if failed else ""

@@ -1,0 +1,77 @@
+"""Azure's answers. A machine exists, is gone, or is unknown, and unknown never acts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nodelife.core.ids import MachineId, Scope
+from nodelife.core.machine import Machine
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """One request, or all the pages of one list. Status 0 means that no reply came."""
+
+    operation: str
+    resource: str
+    status: int
+    code: str
+    asked_at: float
+    answered_at: float
+
+    def __str__(self) -> str:
+        return f"{self.operation} {self.resource}: {self.status or 'no reply'} {self.code}".rstrip()
+
+
+@dataclass(frozen=True, slots=True)
+class Exists:
+    machine: Machine
+    read: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Gone:
+    """One look's claim. It takes a second look and witnesses to make it proof."""
+
+    read: Read
+    whole_scale_set: bool = False
+    deleting: Machine | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """`read` is None where nothing was sent, because an earlier failure closed the gate."""
+
+    message: str
+    retry_at: float
+    read: Read | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Nothing was sent, because our own limiter asks for a wait."""
+
+    retry_at: float
+
+
+Answer = Exists | Gone | Unknown | Deferred
+
+
+def answer_from(machine: Machine, read: Read) -> Exists | Gone:
+    return Gone(read, deleting=machine) if machine.is_gone else Exists(machine, read)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    scope: Scope
+    machines: Mapping[MachineId, Machine]
+    read: Read
+    pages: int = 1
+
+    @property
+    def scope_is_missing(self) -> bool:
+        return self.read.status == 404
+
+    def answer_for(self, machine_id: MachineId) -> Exists | Gone:
+        if machine := self.machines.get(machine_id):
+            return answer_from(machine, self.read)
+        return Gone(self.read, whole_scale_set=self.scope_is_missing and self.scope.scale_set is not None)

@@ -1,0 +1,71 @@
+"""One Node with all that is known about it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from nodelife.core.decision import Decision, Write
+from nodelife.core.evidence import Doubt, Evidence
+from nodelife.core.ids import MachineId
+from nodelife.core.node import Node
+from nodelife.core.reasons import Reason
+from nodelife.core.standing import Standing
+
+
+class Pulse(Enum):
+    UNHEARD = auto()  # Heartbeating by the rules, but no renewal has been seen yet.
+    RENEWING = auto()
+    SILENT = auto()
+
+
+@dataclass(slots=True)
+class Search:
+    """The search for an unbound Node's machine by its systemUUID."""
+
+    due: float
+    attempts: int = 0
+    match: MachineId | None = None
+    doubt: Doubt | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    node: Node
+    standing: Standing
+    heard_at: float
+    pulse: Pulse = Pulse.UNHEARD
+    evidence: Evidence | None = None
+    search: Search | None = None
+
+    # These two outlive the evidence. Only an exact read that finds the machine clears them.
+    was_proven_gone: bool = False
+    wrong_id: bool = False
+
+    evicted_at: float | None = None
+    detaching_at: float | None = None
+    write_failure: Doubt | None = None
+    denied_as_witness: bool = False
+
+    decision: Decision | None = None
+    rehearsed: Write | None = None
+    announced: frozenset[Reason] = frozenset()
+    busy: bool = False
+
+    @property
+    def machine_id(self) -> MachineId:
+        assert self.standing.machine_id is not None, "only a Node with an Azure ID is looked up"
+        return self.standing.machine_id
+
+    @property
+    def doubt(self) -> Doubt | None:
+        return self.write_failure or (self.evidence and self.evidence.doubt) or (self.search and self.search.doubt)
+
+    @property
+    def instance(self) -> str:
+        """What the reports say about the machine."""
+        if self.evidence is None:
+            return "unchecked"
+        if self.evidence.proof:
+            return "gone"
+        if self.evidence.suspicion or self.evidence.doubt:
+            return "unknown"
+        return "exists" if self.evidence.found else "unchecked"

@@ -1,0 +1,45 @@
+"""The one word that explains a decision, in the log, the Event, the metric and the reports."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    NO_PROVIDER_ID = "NoProviderID"
+    FOREIGN_PROVIDER_ID = "ForeignProviderID"
+    MALFORMED_PROVIDER_ID = "MalformedProviderID"
+    UNMANAGED = "Unmanaged"
+    IGNORED = "Ignored"
+    NOT_SELECTED = "NotSelected"
+    OWN_NODE = "OwnNode"
+
+    HEARTBEATING = "Heartbeating"
+    LISTENING = "Listening"
+    KUBELET_RETURNED = "KubeletReturned"
+    BOUND = "Bound"
+    BINDING_VOID = "BindingVoid"
+
+    CHECKING = "Checking"
+    CONFIRMING = "Confirming"
+    MACHINE_EXISTS = "MachineExists"
+    MACHINE_STOPPED = "MachineStopped"
+    MACHINE_GONE = "MachineGone"
+    MACHINE_DELETING = "MachineDeleting"
+    SCALE_SET_GONE = "ScaleSetGone"
+
+    STILL_READY = "StillReady"
+    WAITING_FOR_DISKS = "WaitingForDisks"
+    TERMINATING = "Terminating"
+
+    TOO_YOUNG = "TooYoung"
+    CONTROL_PLANE = "ControlPlane"
+    PAUSED = "Paused"
+    NO_DELETE = "NoDelete"
+    DELETION_LIMIT = "DeletionLimit"
+    RESOURCE_LOCKED = "ResourceLocked"
+
+    AZURE_UNKNOWN = "AzureUnknown"
+    NO_WITNESS = "NoWitness"
+    CONTRADICTED = "Contradicted"
+    UNWITNESSED = "Unwitnessed"
+    WRONG_ID = "WrongID"
+    WRITE_FAILED = "WriteFailed"

@@ -1,0 +1,1 @@
+"""The Kubernetes side: client, watches, writes and Leases. Only this imports the kubernetes package."""

@@ -1,0 +1,45 @@
+"""What the controller reads from the cluster."""
+
+from collections.abc import Sequence
+
+from nodelife.core.brakes import LOCK_NAME, Lock
+from nodelife.core.node import Node
+from nodelife.kube import paths, shapes
+from nodelife.kube.client import KubeClient
+from nodelife.kube.watch import Collection
+
+_FEW_LEASES = 16
+_LOCKS = paths.leases(paths.SYSTEM)
+
+NODES = Collection(paths.NODES, shapes.NodeObject, shapes.node_from, page_size=250)
+HEARTBEATS = Collection(paths.HEARTBEATS, shapes.Heartbeat, shapes.stamp_from)
+LOCK = Collection(_LOCKS, shapes.Lease, shapes.lock_from, {"fieldSelector": f"metadata.name={LOCK_NAME}"})
+PAUSE = Collection(paths.NAMESPACES, shapes.Object, shapes.is_paused, {"fieldSelector": f"metadata.name={paths.SYSTEM}"})
+
+
+class ClusterReader:
+    """Fresh reads, which go around the watches. Each raises KubeError."""
+
+    def __init__(self, client: KubeClient) -> None:
+        self._client = client
+
+    def time(self) -> float:
+        return self._client.cluster_time()
+
+    def heartbeats(self, names: Sequence[str]) -> dict[str, str]:
+        """The stamps of those Leases that exist."""
+        if len(names) > _FEW_LEASES:
+            stamps, _ = HEARTBEATS.read(self._client)
+            return {name: stamps[name] for name in names if name in stamps}
+        leases = {name: self._client.find(paths.member(paths.HEARTBEATS, name), shapes.Heartbeat) for name in names}
+        return {name: shapes.stamp_from(lease) for name, lease in leases.items() if lease}
+
+    def node(self, name: str) -> Node | None:
+        item = self._client.find(paths.member(paths.NODES, name), shapes.NodeObject)
+        return item and shapes.node_from(item)
+
+    def paused(self) -> bool:
+        return shapes.is_paused(self._client.find(paths.member(paths.NAMESPACES, paths.SYSTEM), shapes.Object))
+
+    def lock(self) -> Lock:
+        return shapes.lock_from(self._client.find(paths.member(_LOCKS, LOCK_NAME), shapes.Lease))

@@ -1,0 +1,17 @@
+from urllib.parse import quote
+
+NODES = "/api/v1/nodes"
+NAMESPACES = "/api/v1/namespaces"
+SYSTEM = "kube-system"
+EVENTS = "/api/v1/namespaces/default/events"
+
+
+def leases(namespace: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
+
+
+def member(collection: str, name: str) -> str:
+    return f"{collection}/{quote(name, safe='')}"
+
+
+HEARTBEATS = leases("kube-node-lease")

@@ -1,0 +1,146 @@
+"""Kubernetes objects, decoded to only the fields in use. As the client's models, 5,000 Nodes take 580 MiB."""
+
+from functools import lru_cache
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import field
+
+from nodelife.core.brakes import Lock
+from nodelife.core.node import PAUSED_ANNOTATION, Node, Taint
+from nodelife.core.text import parse_timestamp
+
+_Item = TypeVar("_Item")
+
+
+class Shape(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Status(Shape):
+    message: str = ""
+    code: int = 0
+
+
+class _ListMeta(Shape):
+    resource_version: str = ""
+    cursor: str = field(default="", name="continue")
+
+
+class Page(Shape, Generic[_Item]):
+    metadata: _ListMeta
+    items: list[_Item]
+
+
+class Name(Shape):
+    name: str = ""
+    resource_version: str = ""
+
+
+class Meta(Name):
+    namespace: str = ""
+    uid: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+
+
+class Object(Shape):
+    metadata: Meta
+
+
+class _Taint(Shape):
+    key: str = ""
+    effect: str = ""
+    value: str = ""
+    time_added: str | None = None
+
+
+class _NodeSpec(Shape):
+    provider_id: str = field(default="", name="providerID")
+    taints: tuple[_Taint, ...] = ()
+
+
+class _Condition(Shape):
+    type: str = ""
+    status: str = ""
+
+
+class _NodeInfo(Shape):
+    system_uuid: str = field(default="", name="systemUUID")
+
+
+class _NodeStatus(Shape):
+    conditions: tuple[_Condition, ...] = ()
+    node_info: _NodeInfo = field(default_factory=_NodeInfo)
+    volumes_attached: tuple[Name, ...] = ()
+
+
+class NodeObject(Object):
+    spec: _NodeSpec = field(default_factory=_NodeSpec)
+    status: _NodeStatus = field(default_factory=_NodeStatus)
+
+
+class _Renewal(Shape):
+    renew_time: str | None = None
+
+
+class Heartbeat(Shape):
+    """A kubelet's Lease. Hundreds arrive each second, so this is as small as it can be."""
+
+    metadata: Name
+    spec: _Renewal = field(default_factory=_Renewal)
+
+
+class LeaseSpec(_Renewal):
+    holder_identity: str | None = None
+    lease_duration_seconds: int | None = None
+    lease_transitions: int | None = None
+
+
+class Lease(Object):
+    spec: LeaseSpec = field(default_factory=LeaseSpec)
+
+
+@lru_cache(maxsize=2048)
+def _shared(text: str) -> str:
+    """Most Nodes carry the same labels; one copy serves them all."""
+    return text
+
+
+def node_from(item: NodeObject) -> Node:
+    meta, status = item.metadata, item.status
+    return Node(
+        name=meta.name,
+        uid=meta.uid,
+        version=meta.resource_version,
+        created=parse_timestamp(meta.creation_timestamp) or 0,
+        provider_id=item.spec.provider_id,
+        ready=next((_shared(condition.status) for condition in status.conditions if condition.type == "Ready"), None),
+        system_uuid=status.node_info.system_uuid,
+        labels={_shared(key): _shared(value) for key, value in meta.labels.items()},
+        annotations={key: value for key, value in meta.annotations.items() if key.startswith("nodelife.io/")},
+        taints=tuple(Taint(taint.key, taint.effect, taint.value, taint.time_added) for taint in item.spec.taints),
+        volumes=tuple(volume.name for volume in status.volumes_attached),
+        finalizers=meta.finalizers,
+        deleting=meta.deletion_timestamp is not None,
+    )
+
+
+def stamp_from(heartbeat: Heartbeat) -> str:
+    """Changes with each renewal."""
+    return heartbeat.spec.renew_time or ""
+
+
+def lock_from(lease: Lease | None) -> Lock:
+    if lease is None:
+        return Lock()
+    spec = lease.spec
+    renewed = parse_timestamp(spec.renew_time or lease.metadata.creation_timestamp) or 0
+    return Lock(spec.holder_identity or "", renewed + (spec.lease_duration_seconds or 900))
+
+
+def is_paused(namespace: Object | None) -> bool:
+    return namespace is not None and namespace.metadata.annotations.get(PAUSED_ANNOTATION, "").strip().lower() == "true"
