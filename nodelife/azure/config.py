@@ -104,7 +104,9 @@ SETTINGS = (
     ),
     Setting("token_file", str, ("aadFederatedTokenFile",), ("AZURE_FEDERATED_TOKEN_FILE",)),
     Setting("use_managed_identity", _switch, ("useManagedIdentityExtension",), ("ARM_USE_MANAGED_IDENTITY_EXTENSION",)),
-    Setting("managed_identity_id", _unless_placeholder, ("userAssignedIdentityID",), ("ARM_USER_ASSIGNED_IDENTITY_ID",)),
+    Setting(
+        "managed_identity_id", _unless_placeholder, ("userAssignedIdentityID",), ("ARM_USER_ASSIGNED_IDENTITY_ID",)
+    ),
     Setting("data_plane_identity", str, ("aadMSIDataPlaneIdentityPath",)),
     Setting("scale_set_ttl", _seconds_or_unset, ("vmssVirtualMachinesCacheTTLInSeconds", "vmssVmsCacheTTL")),
     Setting("vm_ttl", _seconds_or_unset, ("nonVmssUniformNodesCacheTTLInSeconds",)),

@@ -50,7 +50,9 @@ def choose_identity(config: AzureConfig, certificate: bytes) -> Identity:
     if config.certificate_path:
         return _certificate(config, certificate)
     if config.data_plane_identity:
-        raise ConfigError(f"{config.source} signs in with aadMSIDataPlaneIdentityPath, which nodelife does not support.")
+        raise ConfigError(
+            f"{config.source} signs in with aadMSIDataPlaneIdentityPath, which nodelife does not support."
+        )
     raise ConfigError(
         f"{config.source} names no identity: set useFederatedWorkloadIdentityExtension, useManagedIdentityExtension, "
         "aadClientSecret or aadClientCertPath, or pass --azure-cli."

@@ -40,7 +40,9 @@ class Instances:
         """Reads azure.json and the environment as the controller does. Raises ConfigError."""
         connection = RotatingConnection(lambda: config_from_file(os.fspath(path) if path else None, os.environ))
         config = connection.current.config
-        return cls(connection, Lifetimes(config.scale_set_ttl, config.group_ttl, config.cache_jitter), connection.reload)
+        return cls(
+            connection, Lifetimes(config.scale_set_ttl, config.group_ttl, config.cache_jitter), connection.reload
+        )
 
     @classmethod
     def from_credential(

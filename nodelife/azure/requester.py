@@ -55,6 +55,15 @@ class Requester:
         with self._lock:
             return self._limiter.spare(subscription)
 
+    def wait_for_spare(self, subscription: str, requests: int) -> float:
+        with self._lock:
+            return self._limiter.wait_for("", subscription, "", requests)
+
+    def closed_gate(self, scope: Scope) -> Unknown | None:
+        with self._lock:
+            gate = self._gates.closed(_gate_keys(scope))
+            return Unknown(gate.message, gate.until) if gate else None
+
     def forgive(self) -> None:
         with self._lock:
             self._gates.forgive()
@@ -91,7 +100,9 @@ class Requester:
     def _refusal(self, call: Call, requests: int, finishing: bool) -> Unknown | Deferred | None:
         if gate := self._gates.closed(_gate_keys(call.scope), throttled_only=finishing):
             return Unknown(gate.message, gate.until)
-        wait = 0 if finishing else self._limiter.wait_for(call.operation, call.scope.subscription, call.resource, requests)
+        wait = (
+            0 if finishing else self._limiter.wait_for(call.operation, call.scope.subscription, call.resource, requests)
+        )
         return Deferred(self.clock() + wait + 0.001) if wait else None
 
     def _read(self, call: Call, status: int, code: str, asked_at: float) -> Read:

@@ -33,6 +33,7 @@ class Case:
     standing: Standing
     heard_at: float
     pulse: Pulse = Pulse.UNHEARD
+    silent_at: float = 0
     evidence: Evidence | None = None
     search: Search | None = None
 
@@ -50,6 +51,12 @@ class Case:
     announced: frozenset[Reason] = frozenset()
     busy: bool = False
 
+    def vindicate(self) -> None:
+        """An exact read has found the machine."""
+        self.was_proven_gone = self.wrong_id = self.denied_as_witness = False
+        if self.pulse is not Pulse.SILENT:
+            self.evidence = None
+
     @property
     def machine_id(self) -> MachineId:
         assert self.standing.machine_id is not None, "only a Node with an Azure ID is looked up"
@@ -57,7 +64,8 @@ class Case:
 
     @property
     def doubt(self) -> Doubt | None:
-        return self.write_failure or (self.evidence and self.evidence.doubt) or (self.search and self.search.doubt)
+        inquiry = self.evidence or self.search
+        return self.write_failure or (inquiry.doubt if inquiry else None)
 
     @property
     def instance(self) -> str:

@@ -57,10 +57,9 @@ class Evidence:
     alone_read_at: float = -math.inf
     proof: Proof | None = None
 
-    @property
-    def newest_read_at(self) -> float:
-        """A cache entry must be newer than this to tell anything new."""
-        return self.found.read.asked_at if self.found else self.since
+    def predates(self, read: Read) -> bool:
+        """Only a read made after the Node fell silent, and after the last one, can tell anything."""
+        return read.asked_at > self.found.read.asked_at if self.found else read.asked_at >= self.since
 
     def note(self, read: Read, purpose: str) -> None:
         self.chain.append(Entry(read, purpose))
@@ -91,6 +90,11 @@ class Evidence:
         if self.suspicion:
             self.suspicion = replace(self.suspicion, whole_scale_set=False)
         self.doubt = self.proof = self.alone_since = None
+
+    def scale_set_seems_gone(self) -> None:
+        """A sibling's second look says so. One GET of the scale set can then serve all that are suspected."""
+        if self.suspicion and not self.suspicion.whole_scale_set:
+            self.suspicion = replace(self.suspicion, whole_scale_set=True)
 
     def prove(self, answer: Gone, witnesses: tuple[str, ...]) -> None:
         self.proof, self.doubt = Proof(answer, witnesses), None

@@ -14,7 +14,9 @@ _CONTROL_PLANE = Hold(Reason.CONTROL_PLANE, "control-plane and etcd Nodes need -
 def held(node: Node, finding: str, policy: Policy, brakes: Brakes, now: Now) -> Decision | None:
     protected = node.is_control_plane and not policy.include_control_plane
     hold = _CONTROL_PLANE if protected else brakes.hold_for(node.uid, now)
-    return hold and Decision(Action.HOLD, hold.reason, f"{finding}, but {hold.message}.", hold.phase, due=hold.until)
+    if hold is None:
+        return None
+    return Decision(Action.HOLD, hold.reason, f"{finding}, but {hold.message}.", hold.phase, due=hold.until)
 
 
 def stripped_while_ready(node: Node, taint: Taint) -> bool:

@@ -66,7 +66,9 @@ class MachineId:
         return f"{self.scope.resource_id}/virtualMachines/{self.name}"
 
     def __str__(self) -> str:
-        return f"Instance {self.name} of scale set {self.scope.scale_set}" if self.scope.scale_set else f"VM {self.name}"
+        return (
+            f"Instance {self.name} of scale set {self.scope.scale_set}" if self.scope.scale_set else f"VM {self.name}"
+        )
 
 
 _shared_scope = lru_cache(maxsize=1024)(Scope)

@@ -27,6 +27,11 @@ class Machine:
     bootstrap_error: str = ""
 
     @property
+    def pool(self) -> str:
+        """The name of its scale set or availability set."""
+        return self.id.scope.scale_set or self.parent.rsplit("/", 1)[-1]
+
+    @property
     def is_gone(self) -> bool:
         """A machine that is being deleted but still runs may be writing to its disks."""
         return self.provisioning == "deleting" and self.power in _POWERED_OFF

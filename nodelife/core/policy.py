@@ -16,10 +16,11 @@ class Policy:
     vm_ttl: float = 600
     checks_by_list: int = 2  # Deleted machines can stay listed, so later checks of a running one are exact.
     selector: Selector = field(default_factory=Selector)
+    only_node: str = ""
     own_node: str = ""
     include_control_plane: bool = False
     evict_stopped: bool = False
     delete: bool = True
     bind_by_uuid: bool = False
     max_deletions: int | None = None
-    dry_run: bool = False
+    deletion_window: float = 3600

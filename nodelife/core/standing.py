@@ -49,7 +49,7 @@ def _exclusion(node: Node, policy: Policy) -> Decision | None:
         return _skip(Reason.UNMANAGED, f"The Node is labelled {MANAGED_LABEL}=false.")
     if node.is_ignored:
         return _skip(Reason.IGNORED, f"The Node is marked {IGNORE_MARK}=true.")
-    if not policy.selector.matches(node.labels):
+    if not policy.selector.matches(node.labels) or policy.only_node not in ("", node.name):
         return _skip(Reason.NOT_SELECTED, "The Node is outside --node-selector.")
     if node.name == policy.own_node:
         return _skip(Reason.OWN_NODE, "nodelife runs on this Node.")

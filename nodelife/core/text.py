@@ -53,7 +53,9 @@ def describe_failure(error: BaseException) -> str:
     text = str(error)
     if "timed out" in text.lower():
         return "timed out"
-    cause = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ([^'\"()]+)|(Remote end closed[^'\"]*|Connection reset[^'\"]*)", text)
+    cause = re.search(
+        r"\[(?:Errno -?\d+|SSL[^\]]*)\] ([^'\"()]+)|(Remote end closed[^'\"]*|Connection reset[^'\"]*)", text
+    )
     return excerpt(cause[1] or cause[2] if cause else re.sub(r" at 0x[0-9a-f]+", "", text))
 
 

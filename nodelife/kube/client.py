@@ -104,7 +104,9 @@ class KubeClient:
         """The API server's clock, carried forward on our monotonic one: ours may be wrong, or jump."""
         return time.monotonic() + self._cluster_minus_steady
 
-    def call(self, method: str, target: str, shape: type[_Shape], body: object = None, timeout: float = TIMEOUT) -> _Shape:
+    def call(
+        self, method: str, target: str, shape: type[_Shape], body: object = None, timeout: float = TIMEOUT
+    ) -> _Shape:
         endpoint = self._endpoint.current
         response = endpoint.open(method, target, body, timeout)
         self._set_clock(response.headers.get("Date"))

@@ -14,7 +14,9 @@ _LOCKS = paths.leases(paths.SYSTEM)
 NODES = Collection(paths.NODES, shapes.NodeObject, shapes.node_from, page_size=250)
 HEARTBEATS = Collection(paths.HEARTBEATS, shapes.Heartbeat, shapes.stamp_from)
 LOCK = Collection(_LOCKS, shapes.Lease, shapes.lock_from, {"fieldSelector": f"metadata.name={LOCK_NAME}"})
-PAUSE = Collection(paths.NAMESPACES, shapes.Object, shapes.is_paused, {"fieldSelector": f"metadata.name={paths.SYSTEM}"})
+PAUSE = Collection(
+    paths.NAMESPACES, shapes.Object, shapes.is_paused, {"fieldSelector": f"metadata.name={paths.SYSTEM}"}
+)
 
 
 class ClusterReader:
@@ -36,7 +38,7 @@ class ClusterReader:
 
     def node(self, name: str) -> Node | None:
         item = self._client.find(paths.member(paths.NODES, name), shapes.NodeObject)
-        return item and shapes.node_from(item)
+        return shapes.node_from(item) if item else None
 
     def paused(self) -> bool:
         return shapes.is_paused(self._client.find(paths.member(paths.NAMESPACES, paths.SYSTEM), shapes.Object))

@@ -55,19 +55,22 @@ class Elector:
         began, lease = self._clock(), self._store.read()
         if lease and (not self._lease or lease.metadata.resource_version != self._lease.metadata.resource_version):
             self._unchanged_since = self._clock()
-        if lease and lease.spec.holder_identity and not self._is_ours(lease):
+        if lease and self._is_anothers(lease):
             self._lease, self._standing = lease, (self._standing[0], -math.inf)
             # By our own clock: the holder's renewTime may be from a clock that is wrong.
             if self._clock() < self._unchanged_since + (lease.spec.lease_duration_seconds or LEASE_SECONDS):
                 return
-        elif lease is None and self._lease and self._lease.spec.holder_identity and not self._is_ours(self._lease):
-            # Someone deleted the Lease under its holder, who leads until its deadline.
-            if self._clock() < self._unchanged_since + LEASE_SECONDS:
-                return
+        elif lease is None and self._is_anothers(self._lease) and self._clock() < self._unchanged_since + LEASE_SECONDS:
+            return  # Someone deleted the Lease under its holder, who leads until its deadline.
         if lease and not self._is_ours(lease):
             self.ledger = lease.metadata.annotations.get(DISRUPTIONS_ANNOTATION, "")
-        self._lease = self._store.hold(lease, self._identity, LEASE_SECONDS, {DISRUPTIONS_ANNOTATION: self.ledger or None})
+        self._lease = self._store.hold(
+            lease, self._identity, LEASE_SECONDS, {DISRUPTIONS_ANNOTATION: self.ledger or None}
+        )
         self._standing = (self.term() or self._standing[0] + 1, began + RENEW_DEADLINE)
 
     def _is_ours(self, lease: Lease | None) -> bool:
         return lease is not None and lease.spec.holder_identity == self._identity
+
+    def _is_anothers(self, lease: Lease | None) -> bool:
+        return lease is not None and bool(lease.spec.holder_identity) and not self._is_ours(lease)

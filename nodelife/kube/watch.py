@@ -101,7 +101,12 @@ class Watch(Generic[_Value]):
 
     def _watch(self, version: str) -> str:
         seconds = random.randint(*_WATCH_SECONDS)
-        options = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        options = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
         target = f"{self._collection.path}?{urlencode({**self._collection.query, **options})}"
         convert, changed, pending = self._collection.convert, self._sink.changed, b""
         for piece in self._client.stream(target, seconds + _READ_SLACK, self._opened):

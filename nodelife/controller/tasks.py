@@ -1,0 +1,144 @@
+"""Runs multi-step work on one thread, and hands only the blocking calls to a pool.
+
+A task is a generator. Between two `yield from`s it has all the controller's state to itself, so that state needs
+no locks, and a simulation can run the same code by passing in a `submit` of its own.
+"""
+
+import heapq
+import itertools
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+LANE_WIDTH = 8
+
+_Result = TypeVar("_Result")
+_Item = TypeVar("_Item")
+Action = Callable[[], object]
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    lane: str
+    work: Action
+
+
+@dataclass(frozen=True, slots=True)
+class _Sleep:
+    until: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Fork:
+    tasks: list["Task[None]"]
+
+
+Task: TypeAlias = Generator[_Call | _Sleep | _Fork, Any, _Result]
+
+
+def blocking(lane: str, work: Callable[[], _Result]) -> Task[_Result]:
+    """A lane runs only so many calls at once, so a server that hangs cannot take the whole pool."""
+    result: _Result = yield _Call(lane, work)
+    return result
+
+
+def sleep_until(moment: float) -> Task[None]:
+    yield _Sleep(moment)
+
+
+def in_parallel(items: Iterable[_Item], work: Callable[[_Item], Task[None]]) -> Task[None]:
+    """Each item's task begins only when it can run at once."""
+    remaining = deque(items)
+
+    def worker() -> Task[None]:
+        while remaining:
+            yield from work(remaining.popleft())
+
+    if remaining:
+        yield _Fork([worker() for _ in range(min(LANE_WIDTH, len(remaining)))])
+
+
+@dataclass(slots=True)
+class _Lane:
+    running: int = 0
+    queued: deque[Action] = field(default_factory=deque)
+
+
+class Tasks:
+    """Only `post` and `wake` may be called from other threads. An error in any task comes out of `run_pending`."""
+
+    def __init__(self, submit: Callable[[Action], object]) -> None:
+        self._submit = submit
+        self._inbox: deque[Action] = deque()
+        self._woken = threading.Event()
+        self._lanes: dict[str, _Lane] = {}
+        self._sleepers: list[tuple[float, int, Callable[..., object]]] = []
+        self._order = itertools.count()
+
+    def post(self, action: Action, *, urgent: bool = True) -> None:
+        """Actions run in the order posted. One that is not urgent waits for the loop's next turn."""
+        self._inbox.append(action)
+        if urgent:
+            self.wake()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def wait(self, seconds: float) -> None:
+        self._woken.wait(seconds)
+        self._woken.clear()
+
+    def run_pending(self, now: float) -> None:
+        for _ in range(len(self._inbox)):
+            self._inbox.popleft()()
+        while self._sleepers and self._sleepers[0][0] <= now:
+            heapq.heappop(self._sleepers)[2]()
+
+    def next_due(self) -> float:
+        return self._sleepers[0][0] if self._sleepers else math.inf
+
+    def spawn(self, task: Task[None], done: Action = lambda: None) -> None:
+        self._advance(task, done)
+
+    def _advance(self, task: Task[None], done: Action, value: object = None, error: Exception | None = None) -> None:
+        try:
+            step = task.throw(error) if error else task.send(value)
+        except StopIteration:
+            step = None
+        resume: Callable[..., object] = partial(self._advance, task, done)
+        match step:
+            case None:
+                done()
+            case _Sleep(until):
+                heapq.heappush(self._sleepers, (until, next(self._order), resume))
+            case _Fork(children):
+                unfinished = iter(range(len(children) - 1, -1, -1))
+                for child in children:
+                    self.spawn(child, lambda: next(unfinished) or resume())
+            case _Call(name, work):
+                self._lanes.setdefault(name, _Lane()).queued.append(partial(self._call, name, work, resume))
+                self._fill(name)
+
+    def _fill(self, name: str) -> None:
+        lane = self._lanes[name]
+        while lane.queued and lane.running < LANE_WIDTH:
+            lane.running += 1
+            self._submit(lane.queued.popleft())
+        if not lane.running:
+            del self._lanes[name]
+
+    def _call(self, lane: str, work: Action, resume: Callable[..., object]) -> None:
+        try:
+            outcome = partial(resume, work())
+        except Exception as error:
+            outcome = partial(resume, None, error)
+        self.post(partial(self._returned, lane, outcome))
+
+    def _returned(self, lane: str, outcome: Action) -> None:
+        self._lanes[lane].running -= 1
+        self._fill(lane)
+        outcome()

@@ -1,0 +1,43 @@
+"""What the parts of the controller share. Only the loop's thread touches it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from nodelife.controller.agenda import Agenda
+from nodelife.controller.journal import Journal
+from nodelife.controller.tasks import Tasks
+from nodelife.controller.view import View
+from nodelife.core.brakes import Brakes
+from nodelife.core.case import Case
+from nodelife.core.decide import decide
+from nodelife.core.decision import Decision, Now
+from nodelife.core.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    policy: Policy
+    clock: Callable[[], float]
+    now: Callable[[], Now]
+    tasks: Tasks
+    agenda: Agenda
+    view: View
+    brakes: Brakes
+    journal: Journal
+
+    def decide(self, case: Case) -> Decision:
+        return decide(case, self.policy, self.brakes, self.now())
+
+    @contextmanager
+    def working_on(self, cases: Iterable[Case]) -> Iterator[None]:
+        """Keeps the Nodes off the agenda meanwhile."""
+        cases = list(cases)
+        for case in cases:
+            case.busy = True
+        try:
+            yield
+        finally:
+            for case in cases:
+                case.busy = False
+                self.agenda.touch(case)

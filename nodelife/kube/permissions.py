@@ -1,0 +1,68 @@
+"""The Kubernetes permissions that nodelife uses, and asking the API server whether it has them."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from nodelife.core.brakes import LOCK_NAME
+from nodelife.kube import paths
+from nodelife.kube.client import KubeClient
+from nodelife.kube.shapes import Shape
+
+CLOUD_CONTROLLER_LEASE = "cloud-controller-manager"
+_GROUPS = {"leases": "coordination.k8s.io", "volumeattachments": "storage.k8s.io"}
+_READ = ("get", "list", "watch")
+
+
+class Need(Enum):
+    READING = auto()
+    ACTING = auto()
+    ELECTING = auto()
+    EXPLAINING = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    need: Need
+    verb: str
+    resource: str
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def group(self) -> str:
+        return _GROUPS.get(self.resource, "")
+
+    @property
+    def subject(self) -> str:
+        return " ".join(filter(None, (self.resource, self.name, self.namespace and f"in {self.namespace}")))
+
+
+def permissions(lease_namespace: str, lease_name: str) -> list[Permission]:
+    rules = [
+        (Need.READING, _READ, "nodes", "", ""),
+        (Need.READING, _READ, "leases", "kube-node-lease", ""),
+        (Need.READING, _READ, "leases", paths.SYSTEM, LOCK_NAME),
+        (Need.READING, _READ, "namespaces", "", paths.SYSTEM),
+        (Need.ACTING, ("patch", "delete"), "nodes", "", ""),
+        (Need.ACTING, ("create",), "events", "default", ""),
+        (Need.ELECTING, ("get", "patch"), "leases", lease_namespace, lease_name),
+        (Need.ELECTING, ("create",), "leases", lease_namespace, ""),
+        (Need.EXPLAINING, ("list",), "pods", "", ""),
+        (Need.EXPLAINING, ("list",), "volumeattachments", "", ""),
+    ]
+    return [Permission(need, verb, *where) for need, verbs, *where in rules for verb in verbs]
+
+
+class _Verdict(Shape):
+    allowed: bool = False
+
+
+class _Review(Shape):
+    status: _Verdict
+
+
+def is_allowed(client: KubeClient, permission: Permission) -> bool:
+    """A review is answered and not stored, so this changes nothing."""
+    attributes = {key: getattr(permission, key) for key in ("verb", "group", "resource", "namespace", "name")}
+    review = {"spec": {"resourceAttributes": attributes}}
+    return client.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", _Review, review).status.allowed

@@ -1,0 +1,53 @@
+"""Takes the Azure resource lock, around a write to Azure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nodelife.core.brakes import LOCK_NAME, Lock
+from nodelife.core.errors import NodelifeError
+from nodelife.core.text import excerpt
+from nodelife.kube import paths
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.leases import LeaseStore
+from nodelife.kube.shapes import lock_from
+
+LOCK_SECONDS = 900
+_HOLDER = "nodelife"
+_PREVIOUS_HOLDER = f"{LOCK_NAME}-previous-holder"
+_RELEASE_ATTEMPTS = 3
+
+
+def require_free(lock: Lock, cluster_time: float) -> None:
+    if lock.is_held(cluster_time):
+        raise NodelifeError(f"{excerpt(lock.holder, 80)} holds the Azure resource lock. Try again later.")
+
+
+@contextmanager
+def resource_lock(client: KubeClient) -> Iterator[None]:
+    store = LeaseStore(client, paths.SYSTEM, LOCK_NAME)
+    seen = store.read()
+    require_free(lock_from(seen), client.cluster_time())
+    may_be_ours = True
+    try:
+        try:
+            store.hold(seen, _HOLDER, LOCK_SECONDS, {})
+        except KubeError as error:
+            may_be_ours = not 400 <= error.status < 500
+            if error.status == 409:
+                raise NodelifeError("Another component has just taken the Azure resource lock.") from None
+            raise
+        yield
+    finally:
+        if may_be_ours:
+            _release(store)
+
+
+def _release(store: LeaseStore) -> None:
+    for attempts_left in reversed(range(_RELEASE_ATTEMPTS)):
+        try:
+            if (lease := store.read()) and lease.spec.holder_identity == _HOLDER:
+                store.release(lease, {_PREVIOUS_HOLDER: _HOLDER})
+            return
+        except KubeError as error:
+            if not attempts_left:
+                raise NodelifeError(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}") from None
