@@ -1,0 +1,3 @@
+from nodelife.cli.main import main
+
+main()

@@ -1,0 +1,70 @@
+"""What all commands have in common: flags that are also variables, errors without tracebacks, and exit codes."""
+
+import logging
+import signal
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import click
+
+from nodelife.core.errors import NodelifeError
+from nodelife.core.text import printable
+
+Decorator = Callable[[Callable[..., Any]], Any]
+
+
+class Exit(IntEnum):
+    SETTLED = 0
+    COULD_NOT_START = 1
+    UNDECIDED = 3
+    INTERRUPTED = 130
+
+
+class _Switch(click.Option):
+    """`--name`, and also `--name=false`, as Kubernetes' own components take it."""
+
+    def make_metavar(self, ctx: click.Context) -> str:
+        return ""
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        switches = {name for param in self.params if isinstance(param, _Switch) for name in param.opts}
+        return super().parse_args(ctx, [f"{arg}=true" if arg in switches else arg for arg in args])
+
+    def invoke(self, ctx: click.Context) -> None:
+        logging.getLogger().addHandler(logging.NullHandler())  # The SDKs' own logs can quote secrets.
+        logging.captureWarnings(True)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            code = super().invoke(ctx)
+        except NodelifeError as error:
+            click.echo(f"nodelife: {printable(str(error))}", err=True)
+            code = Exit.COULD_NOT_START
+        except KeyboardInterrupt:
+            code = ctx.meta.get("exit when interrupted", Exit.INTERRUPTED)
+        ctx.exit(int(code or Exit.SETTLED))
+
+
+def flag(name: str, *aliases: str, help: str, **settings: Any) -> Decorator:
+    variable = f"NODELIFE_{name.removeprefix('--').replace('-', '_').upper()}"
+    return click.option(name, *aliases, help=help, envvar=variable, **{"show_default": True, **settings})
+
+
+def switch(name: str, help: str, *, default: bool = False) -> Decorator:
+    return flag(name, help=help, cls=_Switch, type=bool, default=default, show_default=default)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def on_termination(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop())

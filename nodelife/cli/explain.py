@@ -1,0 +1,109 @@
+"""`nodelife explain`"""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nodelife.cli import options
+from nodelife.cli.command import Command, Exit
+from nodelife.cli.outcomes import outcome_json, report_exit
+from nodelife.cli.screen import Screen, print_json, progress
+from nodelife.core.case import Case
+from nodelife.core.evidence import Entry
+
+if TYPE_CHECKING:
+    from nodelife.reports.explain import Explanation
+
+_LABEL_WIDTH = 12
+
+
+@click.command(cls=Command)
+@click.argument("node")
+@options.connection_flags
+@options.output_flag()
+@options.policy_flags
+def explain(node: str, **flags: Any) -> Exit:
+    """Show the evidence about one Node, and what it still holds."""
+    from nodelife.cli.logs import configure_logs
+    from nodelife.reports.explain import explain as explanation_of
+
+    configure_logs()
+    access, name = options.connect(flags), node.removeprefix("node/")
+    with progress("Reading the Nodes") as shown:
+
+        def tell(still_open: list[Case], total: int) -> None:
+            shown.tell(next((case.decision.message for case in still_open if case.decision), "Reading its workloads"))
+
+        report = explanation_of(access, options.policy_from(flags, access), name, tell)
+    if flags["output"] == "json":
+        print_json(_as_json(report))
+    else:
+        _print_chain(report)
+    return report_exit([report.outcome])
+
+
+def _chain(case: Case) -> list[Entry]:
+    return case.evidence.chain if case.evidence else []
+
+
+def _parsed_id(case: Case) -> dict[str, str | None] | None:
+    machine_id = case.standing.machine_id
+    if machine_id is None:
+        return None
+    scope = machine_id.scope
+    return {
+        "subscription": scope.subscription,
+        "group": scope.group,
+        "scaleSet": scope.scale_set,
+        "name": machine_id.name,
+    }
+
+
+def _as_json(report: "Explanation") -> dict[str, object]:
+    case = report.outcome.case
+    return outcome_json(report.outcome) | {
+        "parsedID": _parsed_id(case),
+        "policy": report.policy,
+        "heartbeat": report.heartbeat,
+        "requests": [
+            {"purpose": e.purpose, **{key: getattr(e.read, key) for key in ("operation", "resource", "status", "code")}}
+            for e in _chain(case)
+        ],
+        "machine": report.machine or None,
+        "witness": report.witness,
+        "otherwise": report.otherwise,
+        "pods": None if report.pods is None else [asdict(pod) for pod in report.pods],
+        "volumes": [{"name": volume.name, "state": volume.state} for volume in report.volumes],
+        "unseen": report.unseen,
+    }
+
+
+def _print_chain(report: "Explanation") -> None:
+    screen, case, decision = Screen(), report.outcome.case, report.outcome.decision
+    machine_id = case.standing.machine_id
+    requests = [
+        f"{number}. {entry.purpose}: {entry.read.operation} {entry.read.resource.rpartition('Microsoft.Compute/')[2]}"
+        f" -> {entry.read.status or 'no reply'} {entry.read.code}"
+        for number, entry in enumerate(_chain(case), 1)
+    ]
+    parsed = [case.node.provider_id or "None."]
+    if machine_id:
+        parsed = [str(machine_id), f"group {machine_id.scope.group}", f"subscription {machine_id.scope.subscription}"]
+    pods = [f"{pod.namespace}/{pod.name} ({pod.state})" for pod in report.pods or ()]
+    sections = {
+        "Node": [case.node.name],
+        "ProviderID": parsed,
+        "Policy": [report.policy],
+        "Heartbeat": [report.heartbeat],
+        "Azure": requests or ["Not asked."],
+        "Machine": [report.machine],
+        "Witness": [report.witness],
+        "Decision": [f"{decision.action} ({decision.reason}): {decision.message}"],
+        "Otherwise": [report.otherwise],
+        "Pods": pods or ["Unknown." if report.pods is None else "None."],
+        "Volumes": [f"{volume.name} ({volume.state})" for volume in report.volumes] or ["None."],
+    }
+    for label, lines in sections.items():
+        screen.labelled(label, lines, _LABEL_WIDTH)
+    screen.unseen(report.unseen)

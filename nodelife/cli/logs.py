@@ -1,0 +1,46 @@
+"""Logs on stderr, one line each, as text or JSON."""
+
+import contextlib
+import json
+import re
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+_BARE = re.compile(r"[A-Za-z0-9_.:/@+-]+")
+
+
+class _Stderr:
+    """Looks up the stream at each write, since a progress display stands in for it."""
+
+    def write_line(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # Nobody reading the log is no reason to stop halfway through a Node.
+            sys.stderr.write(f"{line}\n")
+            sys.stderr.flush()
+
+    debug = info = warning = error = critical = write_line
+
+
+def _as_text(logger: object, level: str, entry: EventDict) -> str:
+    """JSON's quoting keeps foreign text on its line, and free of control characters."""
+    head = f"{entry.pop('timestamp')[:23]}Z {entry.pop('level'):<7} {entry.pop('event')}"
+    return " ".join([head, *(f"{key}={_value(value)}" for key, value in entry.items())])
+
+
+def _value(value: Any) -> str:
+    return value if isinstance(value, str) and _BARE.fullmatch(value) else json.dumps(value, separators=(",", ":"))
+
+
+def configure_logs(form: str = "text", level: str = "critical") -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%Y-%m-%dT%H:%M:%S.%fZ", utc=True),
+            structlog.processors.JSONRenderer() if form == "json" else _as_text,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=_Stderr,
+        cache_logger_on_first_use=True,
+    )

@@ -1,0 +1,25 @@
+"""The entry point."""
+
+import click
+
+from nodelife.cli.demo import demo
+from nodelife.cli.doctor import doctor
+from nodelife.cli.explain import explain
+from nodelife.cli.orphans import orphans
+from nodelife.cli.reconcile import reconcile
+from nodelife.cli.run import run
+from nodelife.cli.status import status
+from nodelife.core.version import VERSION
+
+
+@click.group(
+    "nodelife",
+    commands=[run, reconcile, status, explain, orphans, doctor, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(VERSION, prog_name="nodelife")
+def main() -> None:
+    """Removes Kubernetes Nodes whose Azure machine is gone, and frees their pods and disks.
+
+    Every flag is also an environment variable: --dry-run is NODELIFE_DRY_RUN.
+    """

@@ -1,0 +1,143 @@
+"""The flags that several commands share, and what they turn into."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from nodelife.cli import values
+from nodelife.cli.command import Decorator, flag, switch, together
+from nodelife.core.policy import Policy
+from nodelife.core.selector import Selector
+from nodelife.core.text import format_duration
+
+if TYPE_CHECKING:
+    from nodelife.controller.access import Access, Sources
+
+Flags = Mapping[str, Any]
+_DEFAULT = Policy()
+
+
+def _wait(name: str, default: float, help: str, least: float = 0) -> Decorator:
+    return flag(name, type=values.duration(least), default=format_duration(default), help=help)
+
+
+connection_flags = together(
+    flag("--kubeconfig", metavar="FILE", help="Else KUBECONFIG, the pod's ServiceAccount, or ~/.kube/config."),
+    flag("--context", metavar="NAME", help="The kubeconfig's context."),
+    flag(
+        "--cloud-config", metavar="FILE", help="azure.json. Else AZURE_CREDENTIAL_FILE, or /etc/kubernetes/azure.json."
+    ),
+    flag("--cloud-config-secret", type=values.SECRET, help="Read azure.json from this Secret."),
+    switch("--azure-cli", "Sign in with your `az login`. No azure.json is needed."),
+)
+
+selection_flags = together(
+    flag("--node-selector", type=values.SELECTOR, help="Judge only the Nodes with these labels."),
+    switch("--bind-by-uuid", "Find the machines of Nodes without an Azure providerID by their systemUUID."),
+)
+
+policy_flags = together(
+    selection_flags,
+    _wait("--silence", _DEFAULT.silence, "A Node is silent once its Lease has not changed for this long.", least=1),
+    _wait("--confirm-after", _DEFAULT.confirm_after, "The least time between the first and the second look."),
+    flag(
+        "--min-node-age",
+        type=values.duration(),
+        help=f"Leave younger Nodes alone. Else as in azure.json, or {format_duration(_DEFAULT.min_node_age)}.",
+    ),
+    _wait("--unwitnessed-wait", _DEFAULT.unwitnessed_wait, "How long an absence must last where there is no witness."),
+    _wait("--detach-wait", _DEFAULT.detach_wait, "The longest wait for disks to detach before a Node is deleted."),
+    switch("--include-control-plane", "Also act on control-plane and etcd Nodes."),
+    switch("--evict-stopped", "Also evict the Nodes of stopped machines."),
+    switch("--no-delete", "Taint and evict, but delete no Node."),
+    flag("--max-deletions-per-hour", type=click.IntRange(0), metavar="N", help="Disrupt at most N Nodes an hour."),
+    flag("--cache-ttl", type=values.duration(1), help="How long a list is kept. Else azure.json's TTLs, or 10m."),
+    flag(
+        "--cache-jitter", type=values.duration(), help="How much sooner it may expire. Else azure.json's, or a tenth."
+    ),
+)
+
+election_flags = together(
+    switch("--leader-elect", "Act only while holding the leader Lease.", default=True),
+    switch("--no-leader-elect", "The same as --leader-elect=false."),
+    flag(
+        "--leader-elect-namespace", type=values.OBJECT_NAME, default="kube-system", help="The leader Lease's namespace."
+    ),
+    flag("--leader-elect-name", type=values.OBJECT_NAME, default="nodelife", help="The leader Lease's name."),
+)
+
+log_flags = together(
+    flag("--log-format", type=click.Choice(["text", "json"]), default="text", help="Logs go to stderr."),
+    flag(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        default="info",
+        help="The least to log.",
+    ),
+)
+
+
+def output_flag(*more: str) -> Decorator:
+    return flag(
+        "--output", "-o", type=click.Choice(["table", *more, "json"]), default="table", help="The report's form."
+    )
+
+
+def leader_lease(flags: Flags) -> tuple[str, str] | None:
+    elects = flags["leader_elect"] and not flags["no_leader_elect"]
+    return (flags["leader_elect_namespace"], flags["leader_elect_name"]) if elects else None
+
+
+def sources_from(flags: Flags) -> "Sources":
+    path, secret = flags["cloud_config"], flags["cloud_config_secret"]
+    if path and secret:
+        source_of = click.get_current_context().get_parameter_source
+        if source_of("cloud_config") == source_of("cloud_config_secret"):
+            raise click.UsageError("Give --cloud-config or --cloud-config-secret, not both.")
+        secret = secret if source_of("cloud_config_secret") is ParameterSource.COMMANDLINE else None
+
+    from nodelife.controller.access import Sources
+    from nodelife.kube.config import KubeSource
+    from nodelife.kube.secrets import SecretKey
+
+    kube = KubeSource(flags["kubeconfig"], flags["context"])
+    ttl, jitter = flags.get("cache_ttl"), flags.get("cache_jitter")
+    return Sources(kube, path, secret and SecretKey(*secret), flags["azure_cli"], ttl, jitter)
+
+
+def connect(flags: Flags) -> "Access":
+    sources = sources_from(flags)
+    from nodelife.controller.access import Access
+
+    return Access.open(sources)
+
+
+def selection_from(flags: Flags) -> dict[str, Any]:
+    return {
+        "selector": flags["node_selector"] or Selector(),
+        "bind_by_uuid": flags["bind_by_uuid"],
+        "own_node": os.environ.get("NODE_NAME", "").strip(),
+    }
+
+
+def policy_from(flags: Flags, access: "Access") -> Policy:
+    min_node_age = flags["min_node_age"]
+    if min_node_age is None:
+        min_node_age = access.azure.config.new_node_grace or _DEFAULT.min_node_age
+    return Policy(
+        silence=flags["silence"],
+        confirm_after=flags["confirm_after"],
+        min_node_age=min_node_age,
+        unwitnessed_wait=flags["unwitnessed_wait"],
+        detach_wait=flags["detach_wait"],
+        scale_set_ttl=access.azure.lifetimes.scale_set,
+        vm_ttl=access.azure.lifetimes.group,
+        include_control_plane=flags["include_control_plane"],
+        evict_stopped=flags["evict_stopped"],
+        delete=not flags["no_delete"],
+        max_deletions=flags["max_deletions_per_hour"],
+        **selection_from(flags),
+    )

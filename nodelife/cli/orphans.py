@@ -1,0 +1,116 @@
+"""`nodelife orphans`"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nodelife.cli import options, values
+from nodelife.cli.command import Command, Exit, flag, switch
+from nodelife.cli.screen import Row, Screen, print_json, progress
+from nodelife.core.machine import Machine
+from nodelife.core.text import count, format_duration, printable
+
+if TYPE_CHECKING:
+    from nodelife.reports.orphans import Survey
+
+
+@click.command(cls=Command)
+@options.connection_flags
+@flag("--scale-set", type=values.SCALE_SET, multiple=True, help="Also look in this set, as NAME or GROUP/NAME.")
+@options.output_flag()
+@switch("--delete", "Delete the orphans of the one --scale-set. This writes to Azure.")
+@switch("--yes", "Do not ask before deleting.")
+@switch("--force", "Use Azure's force deletion where it is allowed.")
+@switch("--dry-run", "Show what --delete would delete.")
+def orphans(**flags: Any) -> Exit:
+    """List machines that have no Node, or delete them."""
+    if flags["delete"] and len(flags["scale_set"]) != 1:
+        raise click.UsageError("--delete needs exactly one --scale-set.")
+    return _delete(flags) if flags["delete"] else _list(flags)
+
+
+def _list(flags: options.Flags) -> Exit:
+    from nodelife.reports.orphans import OrphanFinder
+
+    access = options.connect(flags)
+    with progress("Reading the Nodes") as shown:
+        finder = OrphanFinder(access)
+        survey = finder.survey([finder.resolve(name) for name in flags["scale_set"]], shown.tell)
+    if flags["output"] == "json":
+        print_json(_as_json(survey))
+    else:
+        _print_table(Screen(), survey)
+    return Exit.UNDECIDED if survey.unseen else Exit.SETTLED
+
+
+def _delete(flags: options.Flags) -> Exit:
+    from nodelife.azure.scale_in import ScaleInFailed
+    from nodelife.reports.orphan_removal import OrphanRemoval
+
+    access, as_json = options.connect(flags), flags["output"] == "json"
+    screen = Screen(stderr=as_json)
+    with progress("Reading the Nodes") as shown:
+        plan = (removal := OrphanRemoval(access, flags["scale_set"][0])).plan(shown.tell)
+    _print_table(screen, plan.survey)
+    if spared := [machine.id.name for machine in plan.survey.orphans if machine not in plan.doomed]:
+        screen.say(f"Left alone, since they are deallocated or may be: {', '.join(spared)}.")
+    doomed, deleted = count(len(plan.doomed), "instance"), []
+    if flags["dry_run"] or not plan.doomed:
+        screen.say(f"Would delete {doomed}. Dry run: nothing was written." if plan.doomed else "Nothing to delete.")
+    else:
+        if not flags["yes"]:
+            click.confirm(f"Delete {doomed} of {flags['scale_set'][0]} in Azure?", abort=True, err=True)
+        try:
+            with progress("Taking the resource lock") as shown:
+                deleted = removal.carry_out(plan, shown.tell, force=flags["force"] or access.azure.config.force_delete)
+        except ScaleInFailed as failure:
+            click.echo(f"nodelife: {printable(str(failure))}", err=True)
+            return Exit.UNDECIDED
+        changed = len(plan.doomed) - len(deleted)
+        screen.say(f"Deleted {count(len(deleted), 'instance')}." + f" {changed} no longer qualified." * bool(changed))
+    if as_json:
+        print_json(_as_json(plan.survey) | {"planned": _ids(plan.doomed), "deleted": _ids(deleted)})
+    return Exit.SETTLED
+
+
+def _ids(machines: list[Machine]) -> list[str]:
+    return [machine.id.resource_id for machine in machines]
+
+
+def _age(machine: Machine, survey: "Survey") -> float:
+    return survey.now - (machine.created or survey.now)
+
+
+def _as_json(survey: "Survey") -> dict[str, object]:
+    found = [
+        {
+            "id": machine.id.resource_id,
+            "name": machine.id.name,
+            "set": machine.pool,
+            "hostname": machine.hostname or None,
+            "ageSeconds": round(_age(machine, survey)),
+            "size": machine.size or None,
+            "zone": machine.zone or None,
+            "edgeZone": machine.edge_zone or None,
+            "powerState": machine.power,
+            "provisioningState": machine.provisioning,
+            "bootstrapError": machine.bootstrap_error or None,
+        }
+        for machine in survey.orphans
+    ]
+    return {"orphans": found, "unseen": survey.unseen}
+
+
+def _print_table(screen: Screen, survey: "Survey") -> None:
+    rows = [
+        Row(
+            (m.pool, m.id.name, format_duration(_age(m, survey)), m.size, m.edge_zone or m.zone, m.state),
+            [f"Bootstrap: {m.bootstrap_error}"] if m.bootstrap_error else [],
+        )
+        for m in survey.orphans
+    ]
+    if rows:
+        screen.table(("SET", "INSTANCE", "AGE", "SIZE", "ZONE", "STATE"), rows)
+        screen.say()
+    screen.say(f"Machines older than 15m with no Node: {len(rows)}.")
+    screen.unseen(survey.unseen)

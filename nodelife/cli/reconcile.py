@@ -1,0 +1,70 @@
+"""`nodelife reconcile`"""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nodelife.cli import options, values
+from nodelife.cli.command import Command, Exit, flag, on_termination, switch
+from nodelife.cli.outcomes import outcome_json
+from nodelife.cli.screen import Row, Screen, print_json, progress
+from nodelife.core.reasons import Reason
+from nodelife.core.text import count, printable
+
+if TYPE_CHECKING:
+    from nodelife.controller.one_shot import Outcome
+
+
+@click.command(cls=Command)
+@options.connection_flags
+@switch("--dry-run", "Report what would be done, and write nothing.")
+@options.output_flag()
+@flag("--timeout", type=values.duration(1), default="15m", help="Give up after this long.")
+@options.policy_flags
+@options.log_flags
+def reconcile(**flags: Any) -> Exit:
+    """Settle every Node once, report, and exit.
+
+    Exits 0 when all is settled, 1 when it could not start, and 3 when some Node is left undecided.
+    """
+    from nodelife.cli.logs import configure_logs
+    from nodelife.controller.one_shot import OneShot
+    from nodelife.controller.runtime import Runtime
+
+    configure_logs(flags["log_format"], flags["log_level"])
+    access = options.connect(flags)
+    policy = replace(options.policy_from(flags, access), deletion_window=math.inf)
+    one_shot = OneShot(Runtime(access, policy, dry_run=flags["dry_run"]), flags["timeout"])
+    on_termination(one_shot.stop)
+    with progress("Reading the Nodes") as shown:
+        outcomes = one_shot.run(shown.nodes)
+    if flags["output"] == "json":
+        print_json({"nodes": [outcome_json(outcome) for outcome in outcomes], "dryRun": flags["dry_run"]})
+    else:
+        _print_table(outcomes, flags["dry_run"])
+    if one_shot.lost_cluster:
+        click.echo(f"nodelife: {printable(str(one_shot.lost_cluster))}", err=True)
+    return (
+        Exit.SETTLED if all(outcome.settled for outcome in outcomes) and not one_shot.lost_cluster else Exit.UNDECIDED
+    )
+
+
+def _print_table(outcomes: "list[Outcome]", dry_run: bool) -> None:
+    screen = Screen()
+    rows = [
+        Row((o.case.node.name, o.case.instance, o.decision.action, o.decision.reason), (o.decision.message,))
+        for o in sorted(outcomes, key=lambda o: (o.decision.action, o.decision.reason))
+        if o.decision.reason is not Reason.HEARTBEATING
+    ]
+    if rows:
+        screen.table(("NODE", "INSTANCE", "ACTION", "REASON"), rows)
+        screen.say()
+    actions = Counter(outcome.decision.action for outcome in outcomes)
+    summary = count(len(outcomes), "Node") + "".join(f", {number} {action}" for action, number in actions.most_common())
+    undecided = sum(not outcome.settled for outcome in outcomes)
+    screen.say(
+        f"{summary}." + f" {undecided} left undecided." * bool(undecided) + " Dry run: nothing was written." * dry_run
+    )

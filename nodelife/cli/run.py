@@ -1,0 +1,31 @@
+"""`nodelife run`"""
+
+import gc
+from typing import Any
+
+import click
+
+from nodelife.cli import options, values
+from nodelife.cli.command import Command, Exit, flag, on_termination, switch
+
+
+@click.command(cls=Command)
+@options.connection_flags
+@switch("--dry-run", "Decide and log, but write nothing.")
+@flag("--listen", type=values.ADDRESS, help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one.")
+@options.policy_flags
+@options.election_flags
+@options.log_flags
+def run(**flags: Any) -> None:
+    """Run the controller, as a sidecar or a Deployment."""
+    click.get_current_context().meta["exit when interrupted"] = Exit.SETTLED
+    from nodelife.cli.logs import configure_logs
+    from nodelife.controller.service import Service
+
+    configure_logs(flags["log_format"], flags["log_level"])
+    access = options.connect(flags)
+    policy, lease = options.policy_from(flags, access), options.leader_lease(flags)
+    service = Service(access, policy, dry_run=flags["dry_run"], lease=lease, listen=flags["listen"])
+    on_termination(service.stop)
+    gc.freeze()  # The imported modules never become garbage, and need not be searched for it.
+    service.run()

@@ -1,0 +1,131 @@
+"""Reports on stdout and progress on stderr. All text is made printable here, and none is read as markup."""
+
+import json
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from nodelife.core.case import Case
+from nodelife.core.text import count, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.status import Status
+
+_GAP = 2
+_INDENT = "    "
+_STYLES = {
+    "delete": "red", "evict": "red", "fail": "bold red", "taint": "yellow", "hold": "yellow", "warn": "yellow",
+    "untaint": "green", "ok": "green",
+}  # fmt: skip
+
+
+def _console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if console.no_color:
+        return Console(stderr=stderr, markup=False, highlight=False, emoji=False, color_system=None)
+    return console
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    cells: Sequence[str]
+    notes: Sequence[str] = ()
+
+
+class Screen:
+    def __init__(self, *, stderr: bool = False) -> None:
+        self._console = _console(stderr=stderr)
+
+    def say(self, text: str = "", style: str = "", *, first: str = "", rest: str | None = None) -> None:
+        """Wraps between words. `first` begins the first line, and the others are indented to match."""
+        indent = " " * len(first) if rest is None else rest
+        lines = textwrap.wrap(
+            printable(text), self._console.width, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
+        )
+        for line in lines or [first.rstrip()]:
+            self._print([(line, style)])
+
+    def labelled(self, label: str, lines: Iterable[str], width: int) -> None:
+        for number, text in enumerate(lines):
+            wrapped = textwrap.wrap(printable(text), max(20, self._console.width - width), break_on_hyphens=False)
+            for index, line in enumerate(wrapped):
+                shown = "" if number or index else label
+                self._print([(f"{shown:<{width}}", _STYLES.get(label, "bold")), (line, "")])
+
+    def table(self, headers: Sequence[str], rows: Sequence[Row]) -> None:
+        """Nothing is cut short: columns that do not fit go on a second line. Equal notes are given once, below."""
+        grid = [[printable(cell) or "-" for cell in cells] for cells in (headers, *(row.cells for row in rows))]
+        widths = [max(len(cells[column]) for cells in grid) for column in range(len(headers))]
+        lines = self._fit(widths)
+        for number, cells in enumerate(grid):
+            for index, columns in enumerate(lines):
+                parts = [
+                    (cells[c].ljust(widths[c] + _GAP), _STYLES.get(cells[c], "") if number else "bold") for c in columns
+                ]
+                self._print([(_INDENT if index else "", ""), *parts])
+            if number and (number == len(rows) or rows[number].notes != rows[number - 1].notes):
+                for note in rows[number - 1].notes:
+                    self.say(note, "dim", first=_INDENT)
+
+    def unseen(self, gaps: Iterable[str]) -> None:
+        for gap in gaps:
+            self.say()
+            self.say(f"Could not see {gap}", "yellow")
+
+    def _fit(self, widths: list[int]) -> list[list[int]]:
+        lines: list[list[int]] = [[]]
+        used = 0
+        for column, width in enumerate(widths):
+            if lines[-1] and used + width > self._console.width:
+                lines.append([])
+                used = len(_INDENT)
+            lines[-1].append(column)
+            used += width + _GAP
+        return lines
+
+    def _print(self, parts: list[tuple[str, str]]) -> None:
+        from rich.text import Text
+
+        text = Text.assemble(*parts)
+        text.rstrip()
+        self._console.print(text, overflow="fold")
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+class Progress:
+    def __init__(self, status: "Status | None") -> None:
+        self._status = status
+
+    def tell(self, text: str) -> None:
+        from rich.text import Text
+
+        if self._status:
+            self._status.update(Text(printable(text)))
+
+    def nodes(self, still_open: list[Case], total: int) -> None:
+        if self._status:
+            reasons = Counter(case.decision.reason for case in still_open if case.decision)
+            doing = ", ".join(f"{number} {reason}" for reason, number in reasons.most_common(3))
+            self.tell(f"{max(0, total - len(still_open))} of {count(total, 'Node')} settled; {doing or 'finishing'}")
+
+
+@contextmanager
+def progress(text: str) -> Iterator[Progress]:
+    """A spinner, on a terminal only."""
+    console = _console(stderr=True)
+    if not console.is_terminal or console.is_dumb_terminal:
+        yield Progress(None)
+        return
+    with console.status(text) as status:
+        yield Progress(status)

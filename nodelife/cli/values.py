@@ -1,0 +1,62 @@
+"""The kinds of value that flags take."""
+
+import re
+from collections.abc import Callable
+
+import click
+
+from nodelife.core.ids import is_safe_name
+from nodelife.core.selector import Selector
+from nodelife.core.text import format_duration, parse_duration
+
+_OBJECT_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
+
+
+class _Parsed(click.ParamType[object]):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value.strip()) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
+def duration(least: float = 0) -> _Parsed:
+    def parse(text: str) -> float:
+        if (seconds := parse_duration(text)) < least:
+            raise ValueError(f"it must be at least {format_duration(least)}")
+        return seconds
+
+    return _Parsed("duration", parse)
+
+
+def _matching(pattern: str, text: str, shape: str) -> re.Match[str]:
+    if match := re.fullmatch(pattern, text):
+        return match
+    raise ValueError(f"{text!r} is not {shape}")
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = _matching(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]*)):([0-9]{1,5})", text, "HOST:PORT")
+    if int(match[3]) > 65535:
+        raise ValueError(f"there is no port {match[3]}")
+    return match[1] or match[2], int(match[3])
+
+
+def _secret(text: str) -> tuple[str, ...]:
+    return _matching(rf"({_OBJECT_NAME})/({_OBJECT_NAME})(?::([\w.-]+))?", text, "NAMESPACE/NAME[:KEY]").groups()
+
+
+def _scale_set(text: str) -> str:
+    if text.count("/") > 1 or not all(map(is_safe_name, text.split("/"))):
+        raise ValueError(f"{text!r} is not NAME or GROUP/NAME")
+    return text
+
+
+ADDRESS = _Parsed("host:port", _address)
+SECRET = _Parsed("namespace/name[:key]", _secret)
+SELECTOR = _Parsed("selector", Selector.parse)
+SCALE_SET = _Parsed("name", _scale_set)
+OBJECT_NAME = _Parsed("name", lambda text: _matching(_OBJECT_NAME, text, "a Kubernetes name")[0])

@@ -1,0 +1,1 @@
+"""What the commands for operators find out. They return records; `cli` renders them."""

@@ -1,0 +1,111 @@
+"""Checks a set-up without changing anything. One failure does not stop the checks that can do without it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from nodelife.azure.wire import NoReply
+from nodelife.controller.access import AzureAccess, Sources
+from nodelife.controller.view import LEASE_LIFETIME
+from nodelife.core.errors import NodelifeError
+from nodelife.core.node import Node
+from nodelife.core.policy import Policy
+from nodelife.core.standing import standing_of
+from nodelife.core.text import count, excerpt, parse_timestamp
+from nodelife.kube import paths
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.cluster import HEARTBEATS, NODES
+from nodelife.kube.leases import LeaseStore
+from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE, Need, Permission, is_allowed
+from nodelife.kube.shapes import Shape, lock_from
+from nodelife.reports.checks import Check, Verdict
+from nodelife.reports.doctor_azure import check_groups
+
+_MEND_SIGN_IN = "Check that the identity exists and is assigned to this machine or pod, and that its secret is current."
+
+
+def examine(sources: Sources, policy: Policy, wanted: Collection[Permission]) -> Iterator[Check]:
+    kube: KubeClient | None
+    try:
+        kube = KubeClient(sources.kube)
+        kube.call("GET", "/api", Shape)
+        yield Check("cluster", Verdict.OK, f"Reached {kube.host} with {sources.kube}.")
+    except NodelifeError as error:
+        kube = None
+        yield Check("cluster", Verdict.FAIL, str(error), "Pass a working --kubeconfig, and --context if need be.")
+    checks, azure = _sign_in(sources, kube) if kube or not sources.secret else ([], None)
+    yield from checks
+    if kube is None:
+        return
+    try:
+        yield from _check_permissions(kube, wanted)
+        nodes, stamps = list(NODES.read(kube)[0].values()), HEARTBEATS.read(kube)[0]
+    except KubeError as error:
+        yield Check("nodes", Verdict.FAIL, str(error), "Grant the permissions in manifests/base.")
+        return
+    yield _check_skipped(nodes, policy)
+    if azure:
+        now = kube.cluster_time()
+        ages = {name: now - (parse_timestamp(stamp) or 0) for name, stamp in stamps.items()}
+        yield from check_groups(azure.compute, nodes, ages, policy)
+    yield _check_cloud_controller(kube)
+
+
+def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], AzureAccess | None]:
+    try:
+        azure = AzureAccess(sources, kube)
+    except NodelifeError as error:
+        return [Check("configuration", Verdict.FAIL, str(error), "See docs/configuration.md.")], None
+    connection = azure.connection.current
+    zone = f" The edge zone is {excerpt(azure.config.edge_zone)}." if azure.config.edge_zone else ""
+    message = f"Read {azure.config.source}. The identity is the {connection.identity.description.removeprefix('the ')}."
+    checks = [Check("configuration", Verdict.OK, message + zone)]
+    try:
+        connection.sign_in()
+    except NodelifeError as error:
+        mend = _MEND_SIGN_IN if isinstance(error, NoReply) else "See docs/configuration.md."
+        mend = "Run `az login`." if sources.azure_cli else mend
+        return [*checks, Check("sign-in", Verdict.FAIL, f"{str(error).rstrip('.')}.", mend)], None
+    cloud = connection.cloud()
+    return [*checks, Check("sign-in", Verdict.OK, f"Got a token for {cloud.name} at {cloud.endpoint}.")], azure
+
+
+def _check_permissions(kube: KubeClient, wanted: Collection[Permission]) -> Iterator[Check]:
+    for need, subject in dict.fromkeys((permission.need, permission.subject) for permission in wanted):
+        alike = [permission for permission in wanted if (permission.need, permission.subject) == (need, subject)]
+        missing = ", ".join(permission.verb for permission in alike if not is_allowed(kube, permission))
+        if not missing:
+            yield Check("permission", Verdict.OK, f"May {', '.join(p.verb for p in alike)} {subject}.")
+        elif need is Need.EXPLAINING:
+            mend = f"Only `nodelife explain` needs it. For that, grant {missing} on {subject}."
+            yield Check("permission", Verdict.WARN, f"May not {missing} {subject}.", mend)
+        else:
+            alternative = " For a read-only set-up, pass --dry-run." if need is not Need.READING else ""
+            mend = f"Grant {missing} on {subject}, as manifests/base does.{alternative}"
+            yield Check("permission", Verdict.FAIL, f"May not {missing} {subject}.", mend)
+
+
+def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
+    reasons = Counter(skip.reason for node in nodes if (skip := standing_of(node, policy).skip))
+    why = f": {', '.join(f'{number} {reason}' for reason, number in reasons.most_common())}" if reasons else ""
+    message = f"{count(len(nodes), 'Node')}, {reasons.total()} skipped{why}."
+    if reasons.total() < len(nodes):
+        return Check("nodes", Verdict.OK, message)
+    return Check("nodes", Verdict.WARN, message, "Nothing is judged. With no Azure cloud provider, use --bind-by-uuid.")
+
+
+def _check_cloud_controller(kube: KubeClient) -> Check:
+    name = CLOUD_CONTROLLER_LEASE
+    try:
+        lease = lock_from(LeaseStore(kube, paths.SYSTEM, name).read())
+    except KubeError as error:
+        mend = f"Grant get on leases {name} in {paths.SYSTEM}."
+        return Check(name, Verdict.WARN, f"Cannot tell whether one is active. {error}", mend)
+    if not lease.is_held(kube.cluster_time() - LEASE_LIFETIME):
+        return Check(name, Verdict.OK, "None holds its Lease, so only nodelife's safeguards decide about deletions.")
+    return Check(
+        name,
+        Verdict.WARN,
+        f"One is active ({excerpt(lease.holder, 80)}). Unless its lifecycle controller is off, it deletes a Node on "
+        "one 404, and nodelife's safeguards cannot stop it.",
+        "When going live, give it --controllers=*,-cloud-node-lifecycle. AKS does not allow that.",
+    )

@@ -1,0 +1,106 @@
+"""Checks that Azure shows the machines of heartbeating Nodes, in every resource group in use."""
+
+import math
+import uuid
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from nodelife.azure.compute import Compute
+from nodelife.azure.patience import patiently
+from nodelife.controller.view import LEASE_LIFETIME
+from nodelife.core.answers import Exists, Gone, Listing, Unknown
+from nodelife.core.ids import MachineId, Scope
+from nodelife.core.node import Node
+from nodelife.core.policy import Policy
+from nodelife.core.standing import standing_of
+from nodelife.reports.checks import Check, Verdict
+
+_TRIED = 3
+_SCALE_SET_READS = (
+    "Microsoft.Compute/virtualMachineScaleSets/read and Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read"
+)
+
+
+def check_groups(compute: Compute, nodes: list[Node], ages: Mapping[str, float], policy: Policy) -> Iterator[Check]:
+    """`ages` gives each Lease's age. There is no time to watch for renewals, so the kubelets' clocks are believed."""
+    groups: dict[Scope, list[tuple[Node, MachineId]]] = {}
+    for node in sorted(nodes, key=lambda node: ages.get(node.name, math.inf)):
+        standing = standing_of(node, policy)
+        if standing.machine_id and standing.may_witness:
+            groups.setdefault(standing.machine_id.scope.sibling(None), []).append((node, standing.machine_id))
+
+    def check(group: Scope) -> list[Check]:
+        alive = [id_ for node, id_ in groups[group] if node.is_ready or ages.get(node.name, math.inf) < LEASE_LIFETIME]
+        return list(_check_group(compute, group, alive))
+
+    with ThreadPoolExecutor(8) as pool:
+        for checks in pool.map(check, groups):
+            yield from checks
+    workers = [group for group, members in groups.items() if not all(node.is_control_plane for node, _ in members)]
+    for subscription in dict.fromkeys(group.subscription for group in workers):
+        yield from _check_role_scope(
+            compute, subscription, [g.group for g in workers if g.subscription == subscription]
+        )
+
+
+def _check_group(compute: Compute, group: Scope, alive: list[MachineId]) -> Iterator[Check]:
+    name = f"group {group.group}"
+    if not alive:
+        yield Check(name, Verdict.WARN, "No Node in it is heartbeating, so there is no machine to try.")
+    for in_scale_set in (True, False):
+        if candidates := [id_ for id_ in alive if (id_.scope.scale_set is not None) == in_scale_set][:_TRIED]:
+            yield from _check_reads(compute, name, candidates)
+
+
+def _check_reads(compute: Compute, name: str, candidates: list[MachineId]) -> Iterator[Check]:
+    for machine_id in candidates:
+        compute.requester.forgive()
+        answer: Exists | Gone | Unknown = patiently(partial(compute.get_machine, machine_id))
+        if not isinstance(answer, Gone):
+            break
+    scope = machine_id.scope
+    actions = _SCALE_SET_READS if scope.scale_set else "Microsoft.Compute/virtualMachines/read"
+    grant = f"Give the identity {actions} (the Reader role has it) on the subscription, or on {scope.group_id}."
+    if isinstance(answer, Exists):
+        yield Check(name, Verdict.OK, f"{machine_id} can be read by its ID.")
+    elif isinstance(answer, Gone):
+        message = f"{machine_id} is denied with {answer.read.status} {answer.read.code}, but its Node is heartbeating."
+        yield Check(name, Verdict.FAIL, message, "Check the cloud, the tenant and the Node's providerID.")
+    else:
+        yield Check(name, Verdict.FAIL, answer.message, _mend(answer, grant))
+        if not answer.read or answer.read.status != 403:
+            return
+    compute.requester.forgive()
+    listing: Listing | Unknown = patiently(lambda: compute.list_machines(scope))
+    if isinstance(listing, Unknown):
+        yield Check(name, Verdict.FAIL, f"Cannot list {scope}. {listing.message}", _mend(listing, grant))
+    elif machine_id not in listing.machines:
+        yield Check(name, Verdict.FAIL, f"The list of {scope} lacks it. A missing role can give an empty list.", grant)
+    else:
+        yield Check(name, Verdict.OK, f"The list of {scope} has it.")
+
+
+def _mend(answer: Unknown, grant: str) -> str:
+    status = answer.read.status if answer.read else 0
+    if status == 403:
+        return grant
+    if status in (401, 404):
+        return "Check that the cloud and the tenant are those of this subscription."
+    return "Check the network path to Azure, or try again later."
+
+
+def _check_role_scope(compute: Compute, subscription: str, groups: list[str]) -> Iterator[Check]:
+    """Asks about a group that never existed: the answer is the one that a deleted group would give."""
+    compute.requester.forgive()
+    nowhere = MachineId(Scope(subscription, f"nodelife-probe-{uuid.uuid4().hex[:12]}", None), "probe")
+    if isinstance(answer := patiently(lambda: compute.get_machine(nowhere)), Gone):
+        yield Check("role scope", Verdict.OK, f"A deleted group in subscription {subscription} would give a 404.")
+    elif isinstance(answer, Unknown) and answer.read and answer.read.status == 403:
+        yield Check(
+            "role scope",
+            Verdict.WARN,
+            f"The identity has no role above the worker group {', '.join(groups)}. "
+            "If that group is deleted, Azure answers 403, which is never proof, and its Nodes stay.",
+            f"Assign the reader role on /subscriptions/{subscription} instead.",
+        )

@@ -1,0 +1,45 @@
+"""For each reason, what would have to change for the decision to go the other way."""
+
+from nodelife.core.reasons import Reason
+
+_RETURN = "It would stay if its kubelet renewed the Lease, or if Azure showed the machine."
+_NO_ID = "It would be judged with an Azure providerID, or once --bind-by-uuid has bound it while it heartbeats."
+_SILENCE = "Its Lease would have to fall silent, and Azure then deny its machine twice, between two witness reads."
+_PENDING = "Azure's next answer decides."
+
+OTHERWISE = {
+    Reason.NO_PROVIDER_ID: _NO_ID,
+    Reason.FOREIGN_PROVIDER_ID: _NO_ID,
+    Reason.BINDING_VOID: _NO_ID,
+    Reason.MALFORMED_PROVIDER_ID: "The Node would have to register again with a valid providerID.",
+    Reason.UNMANAGED: "It would be judged without the label kubernetes.azure.com/managed=false.",
+    Reason.IGNORED: "It would be judged without the label or annotation nodelife.io/ignore.",
+    Reason.NOT_SELECTED: "It would be judged if its labels matched --node-selector.",
+    Reason.OWN_NODE: "A replica on another Node would judge it.",
+    Reason.HEARTBEATING: _SILENCE,
+    Reason.LISTENING: _SILENCE,
+    Reason.BOUND: _SILENCE,
+    Reason.KUBELET_RETURNED: "The taints would stay if the kubelet were still silent.",
+    Reason.CHECKING: _PENDING,
+    Reason.CONFIRMING: _PENDING,
+    Reason.MACHINE_EXISTS: "The machine would have to be deleted or stopped. Check why its kubelet is silent.",
+    Reason.MACHINE_STOPPED: "It is deleted only if the machine is. The taint goes when the kubelet returns.",
+    Reason.MACHINE_GONE: _RETURN,
+    Reason.MACHINE_DELETING: _RETURN,
+    Reason.SCALE_SET_GONE: _RETURN,
+    Reason.STILL_READY: "It goes once kube-controller-manager marks it not Ready, about 50s after its last heartbeat.",
+    Reason.WAITING_FOR_DISKS: "It goes once its volumes have detached, or after --detach-wait.",
+    Reason.TERMINATING: "It goes once the owner of each finalizer has removed it.",
+    Reason.TOO_YOUNG: "Azure is asked once the Node is older than --min-node-age.",
+    Reason.CONTROL_PLANE: "It would be acted on with --include-control-plane.",
+    Reason.PAUSED: "It would be acted on without the annotation nodelife.io/paused on the kube-system Namespace.",
+    Reason.NO_DELETE: "It would be deleted without --no-delete.",
+    Reason.DELETION_LIMIT: "It would be acted on with a higher --max-deletions-per-hour, or within the hour.",
+    Reason.RESOURCE_LOCKED: "It is judged afresh when the lock is released or expires.",
+    Reason.AZURE_UNKNOWN: "Azure would have to give a clear answer. `nodelife doctor` shows what is in the way.",
+    Reason.NO_WITNESS: "If the witnesses fall silent too, the next circle is asked. If they renew, Azure is wrong.",
+    Reason.CONTRADICTED: "Azure would have to show a heartbeating Node's machine. Check the subscription and the IDs.",
+    Reason.UNWITNESSED: "It goes once the absence has lasted --unwitnessed-wait, or sooner if a witness appears.",
+    Reason.WRONG_ID: "The hold ends when an exact read finds its machine. Check the providerID.",
+    Reason.WRITE_FAILED: "The API server would have to allow it. `nodelife doctor` checks the permissions.",
+}

@@ -1,0 +1,89 @@
+"""A short dry run of the real controller, which `status` and `explain` report on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from nodelife.controller.access import Access
+from nodelife.controller.one_shot import OneShot, Outcome
+from nodelife.controller.runtime import Runtime
+from nodelife.controller.view import View
+from nodelife.core.brakes import Lock
+from nodelife.core.case import Case, Pulse
+from nodelife.core.decision import Now
+from nodelife.core.machine import Machine, vm_ids_for
+from nodelife.core.policy import Policy
+from nodelife.core.text import parse_timestamp
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.cluster import ClusterReader
+
+_Value = TypeVar("_Value")
+_TIME_TO_ASK = 120.0
+
+
+class _LenientReader(ClusterReader):
+    """Does without the brakes where they may not be read, and says so."""
+
+    def __init__(self, client: KubeClient, unseen: list[str]) -> None:
+        super().__init__(client)
+        self._unseen = unseen
+
+    def paused(self) -> bool:
+        return self._or_else(super().paused, False, "the pause annotation")
+
+    def lock(self) -> Lock:
+        return self._or_else(super().lock, Lock(), "the Azure resource lock")
+
+    def _or_else(self, read: Callable[[], _Value], default: _Value, what: str) -> _Value:
+        try:
+            return read()
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            if (gap := f"{what}: {error}") not in self._unseen:
+                self._unseen.append(gap)
+            return default
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    outcomes: list[Outcome]
+    view: View
+    now: Now
+    unseen: list[str]
+
+    def heartbeat_age(self, case: Case) -> float | None:
+        """By our own clock where we saw the renewal, else by the kubelet's."""
+        if case.pulse is Pulse.RENEWING:
+            return self.now.steady - case.heard_at
+        renewed = parse_timestamp(self.view.stamps.get(case.node.name))
+        return None if renewed is None else max(0.0, self.now.cluster - renewed)
+
+
+def rehearse(access: Access, policy: Policy, progress: Callable[[list[Case], int], None]) -> Rehearsal:
+    unseen: list[str] = []
+    policy = replace(policy, checks_by_list=1)  # There is no time to check a listed machine three times.
+    runtime = Runtime(access, policy, dry_run=True, reader=_LenientReader(access.kube, unseen))
+    view, one_shot = runtime.controller.view, OneShot(runtime, 2 * policy.silence + _TIME_TO_ASK, patient=False)
+
+    def time_for_stray_leases() -> float:
+        unexplained = not policy.only_node and view.stamps.keys() - view.cases.keys() - view.stray_leases
+        return policy.silence if unexplained else 0
+
+    outcomes = one_shot.run(progress, lambda case: policy.only_node in ("", case.node.name), time_for_stray_leases)
+    if one_shot.lost_cluster:
+        raise one_shot.lost_cluster
+    return Rehearsal(outcomes, view, runtime.controller.workspace.now(), unseen)
+
+
+def machine_seen(case: Case) -> Machine | None:
+    evidence = case.evidence
+    if evidence and evidence.suspicion:
+        return evidence.proof.answer.deleting if evidence.proof else None
+    return evidence.found.machine if evidence and evidence.found else None
+
+
+def is_another_machine(case: Case, machine: Machine | None) -> bool:
+    """The Node's ID has been given to a new machine."""
+    own = vm_ids_for(case.node.system_uuid)
+    return bool(case.pulse is Pulse.SILENT and own and machine and machine.vm_id and machine.vm_id not in own)

@@ -1,0 +1,120 @@
+"""Every Node's state, by pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from nodelife.azure.patience import patiently
+from nodelife.controller.access import AzureAccess
+from nodelife.controller.one_shot import Outcome
+from nodelife.core.answers import Listing, Unknown
+from nodelife.core.case import Case, Pulse
+from nodelife.core.decision import Action
+from nodelife.core.ids import Scope
+from nodelife.core.machine import Machine
+from nodelife.core.reasons import Reason
+from nodelife.core.text import excerpt
+from nodelife.reports.rehearsal import Rehearsal, is_another_machine, machine_seen
+
+_POOL_LABELS = ("kubernetes.azure.com/agentpool", "agentpool")
+_GPU_LABELS = ("kubernetes.azure.com/accelerator", "accelerator")
+_SIZE_LABEL, _ZONE_LABEL = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStatus:
+    outcome: Outcome
+    instance: str
+    pool: str
+    heartbeat_age: float | None
+    machine: Machine | None
+    size: str
+    zone: str
+    gpu: str
+    flags: dict[str, str]
+
+    @property
+    def needs_attention(self) -> bool:
+        decision = self.outcome.decision
+        at_ease = self.outcome.case.pulse is not Pulse.SILENT and decision.action in (Action.KEEP, Action.SKIP)
+        return bool(self.flags) or not at_ease or decision.reason is Reason.MALFORMED_PROVIDER_ID
+
+
+@dataclass(slots=True)
+class Pool:
+    name: str
+    nodes: int = 0
+    heartbeating: int = 0
+    silent: int = 0
+    gone: int = 0
+    stopped: int = 0
+    skipped: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    nodes: list[NodeStatus]
+    stray_leases: list[str]
+    unseen: list[str]
+    pools: list[Pool] = field(default_factory=list)
+
+
+def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[str], None]) -> dict[Scope, Listing]:
+    cases = [outcome.case for outcome in rehearsal.outcomes]
+    listings = {}
+    for scope in dict.fromkeys(
+        c.machine_id.scope for c in cases if c.pulse is not Pulse.SILENT and not c.standing.skip
+    ):
+        tell(f"Listing {scope}")
+        listing: Listing | Unknown = azure.cache.cached(scope) or patiently(partial(azure.cache.refresh, scope))
+        if isinstance(listing, Unknown):
+            rehearsal.unseen.append(f"{scope}: {listing.message}")
+        else:
+            listings[scope] = listing
+    return listings
+
+
+def status_of(rehearsal: Rehearsal, listings: dict[Scope, Listing]) -> Status:
+    nodes = [_node_status(rehearsal, outcome, listings) for outcome in rehearsal.outcomes]
+    pools: dict[str, Pool] = {}
+    for node in nodes:
+        pool, silent = pools.setdefault(node.pool.lower(), Pool(node.pool)), node.outcome.case.pulse is Pulse.SILENT
+        pool.nodes += 1
+        pool.heartbeating += not silent
+        pool.silent += silent
+        pool.gone += node.instance == "gone"
+        pool.stopped += node.instance != "gone" and node.machine is not None and node.machine.is_shut_down
+        pool.skipped += node.outcome.decision.action is Action.SKIP
+    return Status(nodes, sorted(rehearsal.view.stray_leases), rehearsal.unseen, [pools[key] for key in sorted(pools)])
+
+
+def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, Listing]) -> NodeStatus:
+    case, labels = outcome.case, outcome.case.node.labels
+    machine, instance, flags = machine_seen(case), case.instance, {}
+    if not case.standing.skip and case.pulse is not Pulse.SILENT and (listing := listings.get(case.machine_id.scope)):
+        machine = listing.machines.get(case.machine_id)
+        instance = "exists" if machine else "unknown"
+        if machine is None:
+            flags["NotListed"] = "Azure does not list its machine, though the kubelet is renewing."
+    if case.node.deleting and case.node.finalizers:
+        flags["StuckOnFinalizer"] = f"Its deletion waits for the finalizer {excerpt(', '.join(case.node.finalizers))}."
+    if machine and is_another_machine(case, machine):
+        flags["MachineReplaced"] = f"Its ID now belongs to another machine: vmId {machine.vm_id} is not its systemUUID."
+    return NodeStatus(
+        outcome,
+        instance,
+        next((labels[key] for key in _POOL_LABELS if labels.get(key)), None) or _pool_by_id(case),
+        rehearsal.heartbeat_age(case),
+        machine,
+        size=(machine and machine.size) or labels.get(_SIZE_LABEL, ""),
+        zone=(machine and machine.zone) or labels.get(_ZONE_LABEL, ""),
+        gpu=next((labels[key] for key in _GPU_LABELS if labels.get(key)), ""),
+        flags=flags,
+    )
+
+
+def _pool_by_id(case: Case) -> str:
+    machine_id = case.standing.machine_id
+    if machine_id is None:
+        return "(no Azure ID)"
+    return machine_id.scope.scale_set or f"(VMs of {machine_id.scope.group})"
