@@ -11,6 +11,8 @@ import click
 from nodelife.core.errors import NodelifeError
 from nodelife.core.text import printable
 
+_RUNS_UNTIL_STOPPED = "nodelife.runs-until-stopped"
+
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
@@ -43,7 +45,7 @@ class Command(click.Command):
             click.echo(f"nodelife: {printable(str(error))}", err=True)
             code = Exit.COULD_NOT_START
         except KeyboardInterrupt:
-            code = ctx.meta.get("exit when interrupted", Exit.INTERRUPTED)
+            code = Exit.SETTLED if ctx.meta.get(_RUNS_UNTIL_STOPPED) else Exit.INTERRUPTED
         ctx.exit(int(code or Exit.SETTLED))
 
 
@@ -63,6 +65,11 @@ def together(*decorators: Decorator) -> Decorator:
         return function
 
     return decorate
+
+
+def run_until_stopped() -> None:
+    """From here on, SIGTERM and Ctrl-C are the normal way to end."""
+    click.get_current_context().meta[_RUNS_UNTIL_STOPPED] = True
 
 
 def on_termination(stop: Callable[[], None]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from nodelife.cli import options, values
-from nodelife.cli.command import Command, Exit, flag, on_termination, switch
+from nodelife.cli.command import Command, flag, on_termination, run_until_stopped, switch
 
 
 @click.command(cls=Command)
@@ -18,7 +18,7 @@ from nodelife.cli.command import Command, Exit, flag, on_termination, switch
 @options.log_flags
 def run(**flags: Any) -> None:
     """Run the controller, as a sidecar or a Deployment."""
-    click.get_current_context().meta["exit when interrupted"] = Exit.SETTLED
+    run_until_stopped()
     from nodelife.cli.logs import configure_logs
     from nodelife.controller.service import Service
 

@@ -1,0 +1,135 @@
+"""Simulated kubelets: they register Nodes and renew Leases."""
+
+import contextlib
+import hashlib
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+
+import urllib3
+
+from nodelife.core.text import format_timestamp
+from nodelife.sandbox.cloud import Vm
+from nodelife.sandbox.control_plane import ControlPlane
+from nodelife.sandbox.store import Json
+
+_TICK = 0.1
+_LONG_AGO = 300.0
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+
+
+def _conditions(ready: str, at: float) -> list[Json]:
+    moment = format_timestamp(at)
+    states = {"Ready": ready} | dict.fromkeys(_PRESSURES, "False")
+    return [
+        {"type": k, "status": v, "lastHeartbeatTime": moment, "lastTransitionTime": moment} for k, v in states.items()
+    ]
+
+
+def _node(vm: Vm, ready: str, age: float) -> Json:
+    """With the labels and the image list that make a real Node some 8 KB."""
+    digest = hashlib.sha256(vm.hostname.encode()).hexdigest()
+    labels = {"kubernetes.io/hostname": vm.hostname, "kubernetes.io/os": "linux"}
+    labels |= {f"sandbox.invalid/trait-{number}": "yes" for number in range(19)}
+    images = [f"images.invalid/service-{number}" for number in range(40)]
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": vm.hostname,
+            "uid": str(uuid.uuid4()),
+            "creationTimestamp": format_timestamp(time.time() - age),
+            "labels": labels,
+            "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+        },
+        "spec": {"providerID": vm.provider_id},
+        "status": {
+            "conditions": _conditions(ready, time.time()),
+            "nodeInfo": {"systemUUID": vm.vm_id},
+            "images": [
+                {"names": [f"{image}@sha256:{digest}", f"{image}:1.0"], "sizeBytes": 1 << 26} for image in images
+            ],
+        },
+    }
+
+
+class Kubelets:
+    def __init__(self, plane: ControlPlane, period: float) -> None:
+        self._plane, self.period = plane, period
+        self._next_renewal: dict[str, float] = {}
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self.cut_off = False
+        self.clock_error: dict[str, float] = {}
+        threading.Thread(target=self._beat, name="kubelets", daemon=True).start()
+
+    def register(
+        self,
+        vms: Sequence[Vm],
+        *,
+        silent: bool = False,
+        age: float = 3600,
+        edit: Callable[[Json], object] | None = None,
+    ) -> list[Vm]:
+        """A `silent` Node's kubelet stopped minutes ago, and Kubernetes has noticed."""
+        nodes = [_node(vm, "Unknown" if silent else "True", age) for vm in vms]
+        if edit:
+            for node in nodes:
+                edit(node)
+        names = [node["metadata"]["name"] for node in nodes]
+        with self._lock:
+            self._renew(names, _LONG_AGO if silent else 0)
+            for number, name in enumerate([] if silent else names, 1):
+                self._next_renewal[name] = time.monotonic() + self.period * number / len(names)
+        self._plane.store.put(nodes)
+        return list(vms)
+
+    def stall(self, vms: Iterable[Vm], *, last_heartbeat_now: bool = False) -> None:
+        with self._lock:
+            names = [vm.hostname for vm in vms]
+            for name in names:
+                self._next_renewal.pop(name, None)
+            if last_heartbeat_now:
+                self._renew(names)
+
+    def resume(self, vms: Iterable[Vm]) -> None:
+        with self._lock:
+            self._next_renewal |= {vm.hostname: 0 for vm in vms}
+
+    def set_ready(self, vms: Iterable[Vm], ready: str) -> None:
+        for vm in vms:
+            status = {"conditions": _conditions(ready, time.time())}
+            self._plane.api.patch(f"/api/v1/nodes/{vm.hostname}/status", {"status": status})
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped.set()
+            self._next_renewal.clear()
+
+    def _beat(self) -> None:
+        while not self._stopped.wait(_TICK):
+            with self._lock, contextlib.suppress(OSError, urllib3.exceptions.HTTPError):
+                now = time.monotonic()
+                due = [] if self.cut_off else [name for name, at in self._next_renewal.items() if at <= now]
+                self._next_renewal |= dict.fromkeys(due, now + self.period - _TICK / 2)
+                self._renew(due)
+
+    def _renew(self, names: Iterable[str], ago: float = 0) -> None:
+        self._plane.store.put(
+            {
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {
+                    "namespace": "kube-node-lease",
+                    "name": name,
+                    "uid": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),
+                },
+                "spec": {
+                    "holderIdentity": name,
+                    "leaseDurationSeconds": 40,
+                    "renewTime": format_timestamp(time.time() - ago + self.clock_error.get(name, 0), micro=True),
+                },
+            }
+            for name in names
+        )

@@ -1,0 +1,50 @@
+"""Writes objects straight into etcd: the API server would not accept a past creation time, and is slower."""
+
+import base64
+import itertools
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import urllib3
+
+Json = dict[str, Any]
+_MOST_PER_TRANSACTION = 120
+_FOLDERS = {"Node": "minions", "Lease": "leases/kube-node-lease"}
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _range(folder: str) -> Json:
+    return {"key": _encoded(f"/registry/{folder}/"), "range_end": _encoded(f"/registry/{folder}/\x7f")}
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self._url, self._pool = url, urllib3.PoolManager(maxsize=4, timeout=60, retries=False)
+
+    def put(self, objects: Iterable[Json]) -> None:
+        entries = (
+            {
+                "key": _encoded(f"/registry/{_FOLDERS[o['kind']]}/{o['metadata']['name']}"),
+                "value": _encoded(json.dumps(o)),
+            }
+            for o in objects
+        )
+        while batch := list(itertools.islice(entries, _MOST_PER_TRANSACTION)):
+            self._call("txn", {"success": [{"request_put": entry} for entry in batch]})
+
+    def node_names(self) -> set[str]:
+        found = self._call("range", _range(_FOLDERS["Node"]) | {"keys_only": True}).get("kvs", ())
+        return {base64.b64decode(entry["key"]).decode().rpartition("/")[2] for entry in found}
+
+    def wipe(self, *folders: str) -> None:
+        self._call("txn", {"success": [{"request_delete_range": _range(folder)} for folder in folders]})
+
+    def _call(self, method: str, body: Json) -> Any:
+        response = self._pool.request("POST", f"{self._url}/v3/kv/{method}", json=body)
+        if response.status != 200:
+            raise OSError(f"etcd answered {response.status}: {response.data[:200]!r}")
+        return response.json()

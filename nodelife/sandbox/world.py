@@ -1,0 +1,116 @@
+"""A cluster, an Azure and the means to run a controller against them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodelife.sandbox.azure_server import AzureServer
+from nodelife.sandbox.certificates import TlsFiles
+from nodelife.sandbox.cloud import HOME, Vm
+from nodelife.sandbox.control_plane import ControlPlane
+from nodelife.sandbox.kubelets import Kubelets
+from nodelife.sandbox.login import CLIENT, MANAGED_IDENTITY_PATH, TENANT
+from nodelife.sandbox.processes import Processes
+from nodelife.sandbox.store import Json
+
+NODELIFE = (sys.executable, "-m", "nodelife")
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    folder: Path
+    tls: TlsFiles
+    plane: ControlPlane
+
+
+@contextmanager
+def site(tell: Callable[[str], None] = lambda text: None) -> Iterator[Site]:
+    """A running control plane in a temporary folder. It takes seconds to start, so tests share one."""
+    with tempfile.TemporaryDirectory(prefix="nodelife-") as name:
+        tls = TlsFiles.create(Path(name))
+        plane = ControlPlane(Path(name), tls, tell)
+        try:
+            plane.start()
+            yield Site(Path(name), tls, plane)
+        finally:
+            plane.stop()
+
+
+def azure_json(azure: AzureServer) -> Json:
+    return {
+        "cloud": "AzurePublicCloud",
+        "resourceManagerEndpoint": azure.url,
+        "tenantId": TENANT,
+        "subscriptionId": HOME.subscription,
+        "resourceGroup": HOME.name,
+        "location": "westeurope",
+        "aadClientId": CLIENT,
+        "aadClientSecret": azure.login.client_secret,
+    }
+
+
+def clean_environment(azure: AzureServer, tls: TlsFiles, home: Path) -> dict[str, str]:
+    """Inherits nothing that could name a real cluster, login host or proxy, and keeps managed identity on loopback."""
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(home),
+        "REQUESTS_CA_BUNDLE": str(tls.certificate),
+        "SSL_CERT_FILE": str(tls.certificate),
+        "IDENTITY_ENDPOINT": azure.url + MANAGED_IDENTITY_PATH,
+        "IDENTITY_HEADER": azure.login.identity_header,
+    }
+
+
+class World(ExitStack):
+    def __init__(self, place: Site, *, heartbeat_seconds: float = 10, latency: float = 0.05) -> None:
+        super().__init__()
+        self.plane, self.api, self.tls = place.plane, place.plane.api, place.tls
+        self.folder = Path(tempfile.mkdtemp(prefix="world-", dir=place.folder))
+        self.azure = AzureServer(place.tls, latency)
+        self.cloud, self.arm = self.azure.cloud, self.azure.arm
+        self.kubelets, self.processes = Kubelets(place.plane, heartbeat_seconds), Processes()
+        for stop in (self.azure.stop, self.kubelets.stop, self.plane.stop_controller_manager, self.processes.end_all):
+            self.callback(stop)
+        self.environment = clean_environment(self.azure, place.tls, self.folder)
+        self.kubeconfig, self.cloud_config = place.plane.kubeconfig("controller"), self.folder / "azure.json"
+        self.cloud_config.write_text(json.dumps(azure_json(self.azure)))
+
+    def ghosts(self, vms: Sequence[Vm], edit: Callable[[Json], object] | None = None) -> list[Vm]:
+        """Nodes whose machines were deleted minutes ago."""
+        self.cloud.delete(*vms)
+        return self.kubelets.register(vms, silent=True, edit=edit)
+
+    def destroy(self, vms: Sequence[Vm]) -> None:
+        """The machines vanish just after a heartbeat, which is the slowest case to notice."""
+        self.kubelets.stall(vms, last_heartbeat_now=True)
+        self.cloud.delete(*vms)
+
+    def present(self, vms: Sequence[Vm]) -> list[Vm]:
+        names = self.plane.store.node_names()
+        return [vm for vm in vms if vm.hostname in names]
+
+    def connection_flags(self) -> list[str]:
+        return [f"--kubeconfig={self.kubeconfig}", f"--cloud-config={self.cloud_config}"]
+
+    def start(
+        self, command: Sequence[str], log: str = "controller.log", environment: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[bytes]:
+        environment = {**self.environment, **(environment or {})}
+        return self.processes.start([*command, *self.connection_flags()], self.folder / log, environment)
+
+
+def wait_until(condition: Callable[[], object], seconds: float, what: str, pause: float = 0.1) -> float:
+    """Returns how long it took. Raises TimeoutError."""
+    began = time.monotonic()
+    while not condition():
+        if time.monotonic() - began > seconds:
+            raise TimeoutError(f"{what} did not happen within {seconds:.0f} s")
+        time.sleep(pause)
+    return time.monotonic() - began
