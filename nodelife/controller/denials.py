@@ -43,10 +43,10 @@ class Denials:
         names = ", ".join(witness.node.name for witness in denial.witnesses)
         if denial.contradicted:
             reason = Reason.CONTRADICTED
-            message = f"Azure's view of {circle.label} is wrong: it also denies {names}, whose kubelet is renewing."
+            message = f"Azure's view of {circle.label} is wrong: it denies heartbeating Nodes too ({names})."
         else:
             reason = Reason.NO_WITNESS
-            message = f"Azure also denies {names}; waiting to see whether that kubelet renews or falls silent."
+            message = f"Azure denies the witnesses too ({names}); waiting to see whether they renew or fall silent."
         doubt = Doubt(reason, message, denial.since, self._retry_at(denial))
         for case in cases:
             if case.evidence:

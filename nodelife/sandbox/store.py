@@ -40,6 +40,10 @@ class Store:
         found = self._call("range", _range(_FOLDERS["Node"]) | {"keys_only": True}).get("kvs", ())
         return {base64.b64decode(entry["key"]).decode().rpartition("/")[2] for entry in found}
 
+    def delete_leases(self, names: Iterable[str]) -> None:
+        keys = [_encoded(f"/registry/{_FOLDERS['Lease']}/{name}") for name in names]
+        self._call("txn", {"success": [{"request_delete_range": {"key": key}} for key in keys]})
+
     def wipe(self, *folders: str) -> None:
         self._call("txn", {"success": [{"request_delete_range": _range(folder)} for folder in folders]})
 

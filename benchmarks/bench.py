@@ -1,0 +1,77 @@
+"""A populated sandbox, and the controller under measurement. The figures of a process come from Linux's /proc."""
+
+import json
+import math
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nodelife.sandbox.cloud import Vm
+from nodelife.sandbox.world import World, wait_until
+
+Figures = dict[str, float]
+_LARGEST_SCALE_SET = 1000
+
+
+class Bench:
+    _controller: subprocess.Popen[bytes]
+
+    def __init__(self, world: World, command: Sequence[str], nodes: int) -> None:
+        self.world, self.nodes, self._command = world, nodes, command
+        self.live: list[Vm] = []
+        # Upstream's controller needs these, and reaches the simulator's managed identity without a login host.
+        extra = {"vmType": "vmss", "useManagedIdentityExtension": True, "useInstanceMetadata": False}
+        world.cloud_config.write_text(json.dumps(json.loads(world.cloud_config.read_text()) | extra))
+
+    def join(self, vms: Sequence[Vm]) -> list[Vm]:
+        self.live += vms
+        return self.world.kubelets.register(vms)
+
+    def fill(self) -> None:
+        """Adds heartbeating Nodes until there are as many as asked for."""
+        missing = self.nodes - len(self.live)
+        for number in range(math.ceil(missing / _LARGEST_SCALE_SET)):
+            size = min(_LARGEST_SCALE_SET, missing - number * _LARGEST_SCALE_SET)
+            self.join(self.world.cloud.scale_set(f"steady{number}x", size))
+
+    def start(self) -> None:
+        self._controller = self.world.start(self._command)
+
+    def until(self, condition: Callable[[], object], seconds: float, what: str) -> float:
+        def reached() -> object:
+            if self._controller.poll() is not None:
+                last_line = (self.world.folder / "controller.log").read_text().strip().rpartition("\n")[2]
+                raise RuntimeError(f"the controller exited with status {self._controller.returncode}: {last_line}")
+            return condition()
+
+        return wait_until(reached, seconds, what, pause=0.25)
+
+    def idle(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() >= end, seconds + 60, "the end of a pause")
+
+    def until_deleted(self, ghosts: Sequence[Vm]) -> float:
+        seconds = self.until(lambda: not self.world.present(ghosts), 1200, "the deletion of the ghosts")
+        if lost := len(self.live) - len(self.world.present(self.live)):
+            raise RuntimeError(f"the controller deleted {lost} live Nodes")
+        return seconds
+
+    @property
+    def reads(self) -> int:
+        return len(self.world.arm.requests)
+
+    def cpu_seconds(self) -> float:
+        user, system = self._proc("stat").read_text().rpartition(") ")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def status(self, field: str) -> int:
+        lines = dict(line.split(":", 1) for line in self._proc("status").read_text().splitlines())
+        return int(lines[field].split()[0])
+
+    def sockets(self) -> int:
+        return sum(descriptor.is_socket() for descriptor in self._proc("fd").iterdir())
+
+    def _proc(self, name: str) -> Path:
+        return Path("/proc", str(self._controller.pid), name)

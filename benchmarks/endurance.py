@@ -1,0 +1,78 @@
+"""Large and long cases. `lingering` and `joining` take an hour and a half each, and `churn` twenty minutes."""
+
+import itertools
+import time
+
+from benchmarks.bench import Bench, Figures
+
+_SETTLING = 1800
+_HOUR = 3600
+_CHURN = 1200
+_WARM_UP = 180
+
+
+def large_scale_in(bench: Bench) -> Figures:
+    """A cold start on 1,000 ghosts, a hundred from each of ten scale sets that live on."""
+    world = bench.world
+    pools = [world.cloud.scale_set(f"pool{n}x", 100 + min(50, bench.nodes // 10)) for n in range(10)]
+    bench.join([vm for pool in pools for vm in pool[100:]])
+    bench.fill()
+    ghosts = world.ghosts([vm for pool in pools for vm in pool[:100]])
+    bench.start()
+    first = bench.until(lambda: len(world.present(ghosts)) < len(ghosts), 600, "the first deletion")
+    last = first + bench.until_deleted(ghosts)
+    throttled = sum(request.status == 429 for request in world.arm.requests)
+    return {"first_deleted_s": first, "last_deleted_s": last, "reads": bench.reads, "throttled": throttled}
+
+
+def lingering(bench: Bench) -> Figures:
+    """500 deallocated instances whose Nodes stay."""
+    bench.fill()
+    bench.world.kubelets.register(bench.world.cloud.scale_set("night", 500, power="deallocated"), silent=True)
+    bench.start()
+    return _hour_once_settled(bench)
+
+
+def joining(bench: Bench) -> Figures:
+    """500 new Nodes join a running controller's cluster."""
+    bench.fill()
+    bench.start()
+    bench.idle(20)
+    bench.world.kubelets.register(bench.world.cloud.scale_set("fresh", 500), age=0)
+    return _hour_once_settled(bench)
+
+
+def _hour_once_settled(bench: Bench) -> Figures:
+    bench.idle(_SETTLING)
+    settling = bench.reads
+    bench.idle(_HOUR)
+    return {"reads_while_settling": settling, "reads_in_the_next_hour": bench.reads - settling}
+
+
+def churn(bench: Bench) -> Figures:
+    """Every 5 s a new scale set of 20 joins, and the one before it dies: alternately whole, and instance by instance."""
+    world, figures = bench.world, Figures()
+    bench.fill()
+    bench.start()
+    began, previous = time.monotonic(), []
+    marks = {"after_3m": _WARM_UP, "after_10m": _CHURN / 2, "after_20m": _CHURN}
+    for number in itertools.count():
+        world.destroy(previous)
+        world.cloud.delete(previous[0].owner if number % 2 else None)
+        world.kubelets.set_ready(previous, "Unknown")
+        world.plane.store.delete_leases(
+            f"spot{number - 15}x{n:06}" for n in range(20)
+        )  # As the garbage collector would.
+        previous = world.kubelets.register(world.cloud.scale_set(f"spot{number}x", 20))
+        bench.idle(5)
+        for mark in [mark for mark, at in marks.items() if time.monotonic() - began >= at]:
+            del marks[mark]
+            usage = {
+                "mib": bench.status("VmRSS") / 1024,
+                "threads": bench.status("Threads"),
+                "sockets": bench.sockets(),
+            }
+            figures |= {f"{what}_{mark}": value for what, value in usage.items()}
+        if not marks:
+            break
+    return figures | {"nodes_deleted": 20 * (number + 1) + len(bench.live) - len(world.plane.store.node_names())}

@@ -1,0 +1,81 @@
+"""How soon workloads are free and ghosts are gone, and at what cost."""
+
+import time
+
+from benchmarks.bench import Bench, Figures
+from nodelife.sandbox.workloads import complete_attachments, is_evicted, run_pod
+from nodelife.sandbox.world import wait_until
+
+
+def recovery_cold(bench: Bench) -> Figures:
+    """Two machines vanish just after a heartbeat, one with a pod and one with a pod and its disk."""
+    return _recovery(bench, warm=False)
+
+
+def recovery_warm(bench: Bench) -> Figures:
+    """The same, after a silent neighbour has made the controller fill its cache."""
+    return _recovery(bench, warm=True)
+
+
+def _recovery(bench: Bench, *, warm: bool) -> Figures:
+    world, api = bench.world, bench.world.api
+    web, database, neighbour, *rest = world.cloud.scale_set("apps", 20)
+    world.kubelets.register([web, database])
+    world.kubelets.register([neighbour], silent=warm)
+    bench.join(rest)
+    bench.fill()
+    world.plane.start_controller_manager()
+    run_pod(api, "web", web.hostname)
+    run_pod(api, "database", database.hostname, with_disk=True)
+    wait_until(lambda: complete_attachments(api), 180, "the attachment of the disk", pause=1)
+    (attachment,) = complete_attachments(api)
+    bench.start()
+    bench.idle(15)
+    world.destroy([web, database])
+    died_at, figures = time.monotonic(), Figures()
+    milestones = {
+        "pod_evicted_s": lambda: is_evicted(api, "web"),
+        "node_deleted_s": lambda: api.node(web.hostname) is None,
+        "disk_released_s": lambda: api.get(attachment) is None,
+    }
+
+    def all_reached() -> bool:
+        reached = [name for name in milestones.keys() - figures.keys() if milestones[name]()]
+        figures.update(dict.fromkeys(reached, time.monotonic() - died_at))
+        return len(figures) == len(milestones)
+
+    bench.until(all_reached, 1500, "the recovery")
+    bench.until_deleted([web, database])
+    return figures
+
+
+def deleted_scale_set(bench: Bench) -> Figures:
+    """A cold start on the ghosts of one deleted scale set, one for every five Nodes; then a quiet minute."""
+    bench.fill()
+    ghosts = bench.world.ghosts(bench.world.cloud.scale_set("gone", bench.nodes // 5))
+    bench.world.cloud.delete(ghosts[0].owner)
+    bench.start()
+    seconds = bench.until_deleted(ghosts)
+    bench.idle(20)
+    reads, cpu = bench.reads, bench.cpu_seconds()
+    time.sleep(60)
+    return {
+        "ghosts": len(ghosts),
+        "seconds": seconds,
+        "reads": reads,
+        "peak_mib": bench.status("VmHWM") / 1024,
+        "quiet_cpu_percent": (bench.cpu_seconds() - cpu) / 60 * 100,
+        "quiet_reads": bench.reads - reads,
+    }
+
+
+def scale_in(bench: Bench) -> Figures:
+    """A cold start on 100 ghosts, ten from each of ten scale sets that live on."""
+    pools = [bench.world.cloud.scale_set(f"pool{n}x", 10 + min(90, bench.nodes // 10)) for n in range(10)]
+    bench.join([vm for pool in pools for vm in pool[10:]])
+    bench.fill()
+    ghosts = bench.world.ghosts([vm for pool in pools for vm in pool[:10]])
+    bench.start()
+    seconds = bench.until_deleted(ghosts)
+    bench.idle(5)
+    return {"seconds": seconds, "reads": bench.reads, "lists": sum(r.is_list for r in bench.world.arm.requests)}

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.simulation.world import World
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture
+def pool(world):
+    """Four heartbeating instances of one scale set, under a controller that has heard from each."""
+    vms = world.join(world.cloud.scale_set("pool", 4))
+    world.start()
+    world.run_for(15)
+    return vms

@@ -1,0 +1,229 @@
+"""Brakes, replicas, outages of the API server, the sweep and memory, on the virtual clock."""
+
+import gc
+from dataclasses import replace
+
+import pytest
+
+from nodelife.controller.sweep import Sweep
+from nodelife.core.brakes import Lock
+from nodelife.core.case import Case
+from nodelife.core.policy import Policy
+from nodelife.kube.client import KubeError
+from nodelife.sandbox import faults
+from nodelife.sandbox.cloud import HOME
+from tests.simulation.world import World
+
+
+def metric(replica, name, **labels):
+    return replica.journal.metrics.registry.get_sample_value(f"nodelife_{name}", labels)
+
+
+def cluster_with_ghosts(policy, ghosts=1, **options):
+    world = World(policy, **options)
+    vms = world.join(world.cloud.scale_set("pool", ghosts + 2))
+    for vm in vms[:ghosts]:
+        world.delete(vm)
+    world.run_for(60)
+    return world, vms[:ghosts]
+
+
+@pytest.mark.parametrize(
+    ("reason", "policy", "engage"),
+    [
+        ("Paused", Policy(), lambda world: world.cluster.set_paused(True)),
+        ("ResourceLocked", Policy(), lambda world: world.lock(900)),
+        ("DeletionLimit", Policy(max_deletions=0), lambda world: None),
+    ],
+)
+def test_a_brake_holds_evictions_and_shutdown_taints_and_shows_once_everywhere(reason, policy, engage):
+    world, (ghost,) = cluster_with_ghosts(policy)
+    (stopped,) = world.join(world.cloud.plain_vms("vm", 1, power="deallocated"))
+    engage(world)
+    replica = world.start()
+    world.run_for(800)
+
+    assert world.writes == []
+    assert sorted((event.node, event.reason) for event in world.cluster.events) == [
+        (ghost.hostname, reason),
+        (stopped.hostname, reason),
+    ]
+    assert [line["reason"] for line in replica.log if line.get("node") == ghost.hostname] == [reason]
+    assert metric(replica, "nodes", state="hold", reason=reason) == 2
+
+
+def test_the_cloud_controller_managers_lock_holds_nothing():
+    world, (ghost,) = cluster_with_ghosts(Policy())
+    world.lock(900, "cloud-controller-manager")
+    world.start()
+    world.run_for(15)
+
+    assert world.verbs(ghost) == ["evict", "delete"]
+
+
+@pytest.mark.parametrize("release", [lambda world: world.cluster.set_lock(Lock()), lambda world: world.run_for(20)])
+def test_evidence_from_under_the_lock_is_dropped_when_it_is_released_or_expires(release):
+    world, (ghost,) = cluster_with_ghosts(Policy())
+    world.lock(40)
+    world.start()
+    world.run_for(30)
+    world.cloud.add(replace(ghost))
+    release(world)
+    world.run_for(60)
+
+    assert (world.writes, world.reason(ghost)) == ([], "MachineExists")
+
+
+def test_the_hourly_cap_counts_a_node_once_and_outlives_its_leader():
+    world, _ = cluster_with_ghosts(Policy(max_deletions=2), ghosts=5)
+    world.start()
+    world.run_for(600)
+    world.kill_leader()
+    world.run_for(2900)
+    assert len(world.cluster.nodes) == 5
+
+    world.run_for(200)
+    assert len(world.cluster.nodes) == 3
+
+
+def test_a_returning_kubelet_is_untainted_even_when_paused_and_ignored(world, pool):
+    world.set_power(pool[0], "deallocated")
+    world.run_for(60)
+    world.cluster.set_paused(True)
+    world.cluster.put(replace(world.cluster.nodes[pool[0].hostname], labels={"nodelife.io/ignore": "true"}))
+    world.set_power(pool[0], "running")
+    world.run_for(15)
+
+    assert world.verbs(pool[0]) == ["taint", "untaint"]
+
+
+def test_a_dry_run_says_once_what_it_would_do_and_writes_nothing():
+    world, (ghost,) = cluster_with_ghosts(Policy(), dry_run=True)
+    replica = world.start()
+    world.run_for(3600)
+
+    assert [(line["event"], line["node"]) for line in replica.log] == [("would delete", ghost.hostname)]
+    assert (world.writes, world.cluster.events, len(world.requests)) == ([], [], 4)
+
+
+@pytest.mark.parametrize("killed_after", [1, 4, 6.2, 6.6, 7.5, 8.4])
+def test_the_next_leader_finishes_the_job_whenever_the_first_is_killed(killed_after):
+    world, (ghost,) = cluster_with_ghosts(Policy())
+    world.start()
+    world.start()
+    world.run_for(killed_after)
+    world.kill_leader()
+    world.run_for(30)
+
+    assert world.verbs(ghost) == ["evict", "delete"]
+
+
+def test_the_next_leader_takes_back_the_taints_of_the_last(world, pool):
+    world.set_power(pool[0], "deallocated")
+    world.run_for(60)
+    world.kill_leader()
+    world.set_power(pool[0], "running")
+    world.run_for(40)
+
+    assert world.cluster.nodes[pool[0].hostname].taints == ()
+
+
+def test_a_leader_that_cannot_renew_stops_writing_and_drops_its_evidence(world, pool):
+    old = world.leader
+    world.delete(pool[0])
+    while not world.requests:
+        world.run_for(0.5)
+    world.run_for(6)
+    world.cut_off_leader(1000)
+    world.run_for(12)
+    case = old.controller.view.cases[pool[0].hostname]
+    assert (case.evidence.proof, case.decision, metric(old, "leader")) == (None, None, 0)
+
+    world.run_for(60)
+    assert [(write.verb, write.by_leader) for write in world.writes] == [("evict", True), ("delete", True)]
+
+
+def test_an_outage_of_the_api_server_makes_no_node_silent(world, pool):
+    world.outage(HOME.id, faults.denial)
+    world.api_outage(600)
+    world.run_for(700)
+
+    assert (world.requests, world.writes) == ([], [])
+
+
+def test_a_dead_watch_makes_no_node_silent_and_is_replaced(world, pool):
+    world.watches_go_dead()
+    world.run_for(17)
+    world.delete(pool[0])
+    world.run_for(22)
+
+    assert world.verbs(pool[0]) == ["evict"]
+    assert len(world.requests) == 4
+
+
+def test_a_renewal_that_a_dead_watch_missed_still_stops_the_write(world):
+    (vm,) = world.join(world.cloud.plain_vms("vm", 1))
+    world.policy = Policy(unwitnessed_wait=0)
+    world.outage(HOME.id, faults.denial)
+    world.stall([vm])
+    world.start()
+    while not world.requests:
+        world.run_for(0.5)
+    world.watches_go_dead()
+    world.cluster.renew(vm.hostname)
+    world.run_for(12)
+
+    assert [request.operation for request in world.requests][:2] == ["list-vms", "get-vm"]
+    assert world.writes == []
+
+
+def test_a_failing_write_backs_off_is_reported_once_and_succeeds_later():
+    world, (ghost,) = cluster_with_ghosts(Policy())
+    attempts, record = [], world.cluster.before_write
+
+    def refuse_deletes(verb, node):
+        if verb == "delete":
+            attempts.append(world.timeline.now)
+            raise KubeError("Forbidden.", 403)
+        record(verb, node)
+
+    world.cluster.before_write = refuse_deletes
+    world.start()
+    world.run_for(600)
+    assert (world.reason(ghost), len(attempts) < 20) == ("WriteFailed", True)
+    assert [event.reason for event in world.cluster.events] == ["EvictingNode", "DeletingNodeFailed"]
+
+    world.cluster.before_write = record
+    world.run_for(70)
+    assert world.verbs(ghost) == ["evict", "delete"]
+
+
+def test_the_sweep_opens_only_scale_sets_with_more_machines_than_nodes_and_keeps_to_its_pace(world):
+    for number in range(8):
+        world.join(world.cloud.scale_set(f"full{number}", 2))
+    leaky = world.cloud.scale_set("leaky", 250)
+    world.join(leaky[3:])
+    world.cloud.scale_set("neighbour", 5)
+    replica = world.start()
+    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
+    world.run_for(110)
+    assert world.requests == []
+
+    world.run_for(3600)
+    assert metric(replica, "orphans") == 3
+    assert {r.path.split("/")[8] for r in world.requests if r.operation == "list-instances"} == {"leaky"}
+    assert len(world.requests) <= 16
+
+
+def test_nothing_is_kept_of_nodes_that_have_come_and_gone(world, pool):
+    for number in range(20):
+        vms = world.join(world.cloud.scale_set(f"spot{number}x", 20))
+        world.run_for(20)
+        world.cloud.delete(vms[0].owner if number % 2 else None, *vms)
+        world.run_for(100)
+    world.run_for(2000)
+    gc.collect()
+
+    assert len(world.cluster.nodes) == len(pool)
+    assert not [case for case in gc.get_objects() if isinstance(case, Case) and case.node.name.startswith("spot")]
+    assert set(world.leader.controller.view.stamps) == {vm.hostname for vm in pool}
