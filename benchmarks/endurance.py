@@ -50,7 +50,7 @@ def _hour_once_settled(bench: Bench) -> Figures:
 
 
 def churn(bench: Bench) -> Figures:
-    """Every 5 s a new scale set of 20 joins, and the one before it dies: alternately whole, and instance by instance."""
+    """Every 5 s a scale set of 20 joins, and the one before it dies: by turns whole, and instance by instance."""
     world, figures = bench.world, Figures()
     bench.fill()
     bench.start()

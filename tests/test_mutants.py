@@ -17,7 +17,7 @@ MUTANTS = {
     "witness_before": (
         "controller/second_look.py",
         "answers[witness] = yield from self._ask(witness, machine_id, self._targets, finishing=False)",
-        "answers[witness] = Exists(None, Read('', '', 200, '', 0, self._workspace.clock()))",
+        "yield from (); answers[witness] = Exists(None, Read('', '', 200, '', 0, self._workspace.clock()))",
     ),
     "witness_after": (
         "controller/second_look.py",

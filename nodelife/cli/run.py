@@ -1,6 +1,7 @@
 """`nodelife run`"""
 
 import gc
+import sys
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ from nodelife.cli.command import Command, flag, on_termination, run_until_stoppe
 def run(**flags: Any) -> None:
     """Run the controller, as a sidecar or a Deployment."""
     run_until_stopped()
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, and it takes 6 MiB.
     from nodelife.cli.logs import configure_logs
     from nodelife.controller.service import Service
 

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from nodelife.azure.cache import MachineCache
+from nodelife.azure.cache import LIST_INTERVAL, MachineCache
 from nodelife.azure.compute import Compute
 from nodelife.controller.tasks import Task, blocking, in_parallel
 from nodelife.controller.workspace import Workspace
@@ -35,13 +35,14 @@ class Looks:
 
     def _look(self, scope: Scope, cases: list[Case]) -> Task[None]:
         cached = self._cache.cached(scope)
+        just_listed = cached and self._workspace.clock() - cached.read.answered_at < LIST_INTERVAL
         by_list: list[Asked] = []
         exactly: list[Asked] = []
         for case in cases:
             assert case.evidence and case.decision
             if case.decision.look is Look.EXACT:
                 exactly.append((case, case.evidence))
-            elif cached and case.machine_id in cached.machines and case.evidence.predates(cached.read):
+            elif cached and case.evidence.predates(cached.read) and (just_listed or case.machine_id in cached.machines):
                 self._workspace.journal.metrics.cache_hits.inc()
                 case.evidence.first_look(cached.answer_for(case.machine_id), exact=False)
             else:

@@ -61,7 +61,7 @@ class Controller:
     def turn(self) -> float:
         """Returns when the next turn is due, unless something is posted before then."""
         workspace, now = self.workspace, self.workspace.clock()
-        if now - self.turned_at > FROZEN_AFTER and self.view.synced:
+        if now - self.turned_at > FROZEN_AFTER and self.view.tells_silence:
             self.silence.distrust_watches()
         self._follow_leadership()
         workspace.tasks.run_pending(now)
@@ -85,8 +85,9 @@ class Controller:
             if case := self.view.cases.get(name):
                 workspace.journal.decided(case, workspace.decide(case), self.view.stamps.get(name, ""))
                 workspace.agenda.plan(case, workspace.clock())
-        if self.view.synced and not self.actor.stopping:
+        if self.view.tells_silence and not self.actor.stopping:
             self._looks.start()
+        if self.view.synced and not self.actor.stopping:
             self._proofs.start()
             self.actor.start_writes(term)
         self.actor.start_events(term)

@@ -35,10 +35,16 @@ class View:
         self._listening: OrderedDict[str, Case] = OrderedDict()  # The longest unheard comes first.
         self._behind = set(Feed)
         self._saw_outage = False
+        self._first_met_at = math.inf
 
     @property
     def synced(self) -> bool:
         return not self._behind
+
+    @property
+    def tells_silence(self) -> bool:
+        """At the start, first looks need not wait for the last page of Nodes. Proof does, for its witnesses."""
+        return self.synced or (Feed.HEARTBEATS not in self._behind and not self._saw_outage)
 
     def holds(self, case: Case) -> bool:
         return self.cases.get(case.node.name) is case
@@ -97,9 +103,9 @@ class View:
 
     def lost(self, feed: Feed) -> None:
         """Kubelets may be cut off as we are, so no silence counts until the feed is back."""
-        was_synced, self._saw_outage = self.synced, True
+        could_tell, self._saw_outage = self.tells_silence, True
         self._behind.add(feed)
-        if was_synced:
+        if could_tell:
             self._restart_clocks()
 
     def fall_silent(self, case: Case) -> None:
@@ -152,8 +158,10 @@ class View:
         """The first sight of a Node or of its Lease. This is the only place that trusts a kubelet's clock."""
         now = self._now()
         renewed = parse_timestamp(self.stamps.get(case.node.name)) or -math.inf
-        if self.synced and case.node.ready in (None, "Unknown") and now.cluster - renewed > LEASE_LIFETIME:
+        if self.tells_silence and case.node.ready in (None, "Unknown") and now.cluster - renewed > LEASE_LIFETIME:
             self.fall_silent(case)
+            if case.evidence and not self.synced:  # All pages of a list show the same moment.
+                case.evidence.since = self._first_met_at = min(self._first_met_at, now.steady)
         else:
             self._listen(case, Pulse.UNHEARD, now.steady)
 
@@ -172,14 +180,15 @@ class View:
                     self._agenda.touch(case)
 
     def _caught_up(self, feed: Feed) -> None:
-        if self._behind == {feed}:
-            self._behind.clear()
-            if self._saw_outage:
-                self._restart_clocks()
-            else:
-                for case in self.cases.values():
-                    self._meet(case)
+        could_tell = self.tells_silence
         self._behind.discard(feed)
+        if could_tell or not self.tells_silence:
+            return
+        if self._saw_outage:
+            self._restart_clocks()
+        else:
+            for case in self.cases.values():
+                self._meet(case)
 
     def _restart_clocks(self) -> None:
         now = self._now().steady

@@ -11,7 +11,7 @@ from nodelife.kube.watch import Collection
 _FEW_LEASES = 16
 _LOCKS = paths.leases(paths.SYSTEM)
 
-NODES = Collection(paths.NODES, shapes.NodeObject, shapes.node_from, page_size=250)
+NODES = Collection(paths.NODES, shapes.NodeObject, shapes.node_from, page_size=250, tells_early=True)
 HEARTBEATS = Collection(paths.HEARTBEATS, shapes.Heartbeat, shapes.stamp_from)
 LOCK = Collection(_LOCKS, shapes.Lease, shapes.lock_from, {"fieldSelector": f"metadata.name={LOCK_NAME}"})
 PAUSE = Collection(

@@ -45,12 +45,16 @@ class Collection(Generic[_Value]):
     convert: Callable[[Any], _Value]
     query: Mapping[str, str] = field(default_factory=dict)
     page_size: int = 1000
+    tells_early: bool = False  # Each page of a list reaches the sink as changes, before the list is complete.
 
-    def read(self, client: KubeClient) -> tuple[dict[str, _Value], str]:
+    def read(self, client: KubeClient, early: Sink[_Value] | None = None) -> tuple[dict[str, _Value], str]:
         """Every item by name, and the resourceVersion to watch from."""
         items, version = {}, ""
         for page in client.pages(self.path, self.shape, self.query, self.page_size):
-            items.update({item.metadata.name: self.convert(item) for item in page.items})
+            for item in page.items:
+                value = items[item.metadata.name] = self.convert(item)
+                if early and self.tells_early:
+                    early.changed(item.metadata.name, value)
             version = page.metadata.resource_version
         return items, version
 
@@ -90,7 +94,7 @@ class Watch(Generic[_Value]):
                 self._stopped.wait(max(delay, error.retry_after))
 
     def _list_and_watch(self) -> None:
-        items, version = self._collection.read(self._client)
+        items, version = self._collection.read(self._client, self._sink)
         self._sink.listed(items)
         del items
         while not self._restart.is_set():
