@@ -1,5 +1,6 @@
 """Tells what was decided and done, once each: in the log, as an Event and in the metrics."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,7 @@ class Journal:
         self.unsettled: dict[Case, float] = {}  # Since when, oldest first.
         self.on_write: Callable[[Case, Decision], None] = lambda case, decision: None
         self._troubles: dict[str, str] = {}
-        metrics.oldest_undecided.set_function(lambda: clock() - min(list(self.unsettled.values()), default=clock()))
+        metrics.oldest_undecided.set_function(lambda: max(0, clock() - min(self.unsettled.copy().values(), default=math.inf)))
 
     def decided(self, case: Case, decision: Decision | None, episode: str = "") -> None:
         """None withdraws the decision. `episode` is the Lease's stamp, which tells one silence from the next."""

@@ -73,6 +73,7 @@ class OneShot:
 
     def _sync(self, deadline: float) -> None:
         runtime = self._runtime
+        runtime.failure_is_fatal = True
         runtime.start()
         while not runtime.controller.view.synced:
             if runtime.feed_failure and runtime.feed_failure.status != 429:
@@ -81,6 +82,7 @@ class OneShot:
                 host = runtime.access.kube.host
                 raise runtime.feed_failure or NodelifeError(f"The API server at {host} had not listed its Nodes yet.")
             runtime.turn()
+        runtime.failure_is_fatal = False
 
     def _is_open(self, case: Case, now: float) -> bool:
         assert case.decision

@@ -47,6 +47,7 @@ class Runtime:
         self.journal = Journal(structlog.get_logger(), Metrics(), time.monotonic)
         self.journal.metrics.dry_run.set(dry_run)
         self.feed_failure: KubeError | None = None
+        self.failure_is_fatal = False  # Then the caller reports it, and the log need not.
         azure, writer = access.azure, None if dry_run else ClusterWriter(access.kube)
         azure.observers.append(self.journal.metrics.read_azure)
         reader = reader or ClusterReader(access.kube)
@@ -85,4 +86,5 @@ class Runtime:
         if isinstance(subject, Feed):
             self.feed_failure = error
             self.controller.view.lost(subject)
-        self.journal.trouble(subject, error)
+        if not self.failure_is_fatal:
+            self.journal.trouble(subject, error)

@@ -82,14 +82,14 @@ class Cloud:
         self.sets: dict[str, MachineSet] = {}
         self.vms: dict[str, Vm] = {}
 
-    def scale_set(self, name: str, size: int, group: Group = HOME, **traits: Any) -> list[Vm]:
+    def scale_set(self, name: str, count: int, group: Group = HOME, **traits: Any) -> list[Vm]:
         owner = MachineSet(name, Kind.UNIFORM, group)
-        return [self.add(Vm(str(n), f"{name.lower()}{n:06}", group, owner, **traits)) for n in range(size)]
+        return [self.add(Vm(str(n), f"{name.lower()}{n:06}", group, owner, **traits)) for n in range(count)]
 
-    def plain_vms(self, name: str, size: int, group: Group = HOME, kind: Kind | None = None, **traits: Any) -> list[Vm]:
+    def plain_vms(self, name: str, count: int, group: Group = HOME, kind: Kind | None = None, **traits: Any) -> list[Vm]:
         """Standalone, or with a `kind` the members of a Flex scale set or an availability set."""
         owner = MachineSet(name, kind, group) if kind else None
-        return [self.add(Vm(f"{name}-{n}", f"{name.lower()}-{n}", group, owner, **traits)) for n in range(size)]
+        return [self.add(Vm(f"{name}-{n}", f"{name.lower()}-{n}", group, owner, **traits)) for n in range(count)]
 
     def add(self, vm: Vm) -> Vm:
         self.subscriptions.add(vm.group.subscription)

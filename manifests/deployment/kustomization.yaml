@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - deployment.yaml
+  - disruption-budget.yaml
+# components:
+#   - ../workload-identity # In place of the Secret nodelife-azure.
+#   - ../live # Ends the dry run.

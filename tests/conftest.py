@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from nodelife.sandbox.azure_server import AzureServer
+from nodelife.sandbox.certificates import TlsFiles
+from nodelife.sandbox.world import clean_environment, site
+from tests.support.sandbox import Sandbox
+
+_FOREIGN_VARIABLES = ("AZURE_", "ARM_", "MSAL_", "MSI_", "IDENTITY_", "IMDS_", "NODELIFE_", "KUBERNETES_", "KUBECONFIG")
+
+
+@pytest.fixture(scope="session")
+def shared_site():
+    with site() as place:
+        yield place
+
+
+@pytest.fixture
+def sandbox(shared_site):
+    """An empty real cluster and an empty simulated Azure."""
+    with Sandbox(shared_site) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    return TlsFiles.create(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def azure(tls, tmp_path, monkeypatch):
+    """A simulated Azure, and an environment in which this process can reach no other."""
+    server = AzureServer(tls, latency=0)
+    for name in [name for name in os.environ if name.startswith(_FOREIGN_VARIABLES) or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in clean_environment(server, tls, tmp_path).items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.stop()

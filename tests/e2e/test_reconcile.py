@@ -1,0 +1,113 @@
+"""One-shot mode: its report, its exit codes and its brakes."""
+
+import json
+import threading
+
+import pytest
+
+from nodelife.core.node import OUT_OF_SERVICE
+from nodelife.sandbox import faults
+from nodelife.sandbox.processes import free_port
+from tests.support.api_proxy import ApiProxy
+from tests.support.sandbox import LOCK, eventually
+
+
+def test_the_report_has_the_promised_fields(sandbox):
+    ghost = sandbox.pool_with_ghost()
+
+    assert sandbox.report("reconcile")["nodes"][0] == {
+        "name": "pool000000",
+        "providerID": ghost.provider_id,
+        "instance": "gone",
+        "action": "delete",
+        "reason": "MachineGone",
+        "message": "Instance 0 of scale set pool no longer exists.",
+    }
+
+
+def test_the_table_goes_to_stdout_and_the_log_to_stderr(sandbox):
+    sandbox.pool_with_ghost()
+
+    run = sandbox.nodelife("reconcile")
+
+    assert run.stdout.splitlines()[1].split() == ["pool000000", "gone", "delete", "MachineGone"]
+    assert run.stdout.endswith("3 Nodes, 2 keep, 1 delete.\n")
+    assert [line.split()[2] for line in run.stderr.splitlines()] == ["evicted", "deleted"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [(faults.throttled(1200), "AzureUnknown"), (faults.no_role, "AzureUnknown"), (faults.denial, "Contradicted")],
+    ids=["throttled", "no role", "denial"],
+)
+def test_an_unknown_or_contradicted_answer_exits_3_and_writes_to_no_node(sandbox, fault, reason):
+    ghost = sandbox.pool_with_ghost()
+    sandbox.arm.fault = fault
+
+    assert sandbox.reconcile(expect=3)[ghost.hostname] == ("hold", reason)
+    assert sandbox.writes("nodes") == []
+    assert sandbox.event_reasons(ghost) == [reason]
+
+
+def test_a_refused_delete_exits_3_with_a_warning_event(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    ApiProxy(sandbox).intercept = lambda method, path: 403 if method == "DELETE" else None
+
+    assert sandbox.reconcile(expect=3)[ghost.hostname] == ("hold", "WriteFailed")
+    assert [(e["reason"], e["type"]) for e in sandbox.api.events(ghost.hostname) if "Delet" in e["reason"]] == [
+        ("DeletingNodeFailed", "Warning")
+    ]
+
+
+def test_the_operators_own_brakes_count_as_settled(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("system", 1))
+    ghosts = sandbox.ghosts(sandbox.cloud.plain_vms("vm", 3))
+
+    def outcomes(*flags):
+        return sorted(outcome for name, outcome in sandbox.reconcile(*flags).items() if name.startswith("vm"))
+
+    sandbox.pause(True)
+    assert outcomes() == [("hold", "Paused")] * 3
+    sandbox.pause(False)
+    assert outcomes("--max-deletions-per-hour=1") == [("delete", "MachineGone")] + [("hold", "DeletionLimit")] * 2
+    assert outcomes("--no-delete") == [("evict", "MachineGone")] * 2
+    assert [sandbox.api.taints(vm.hostname) for vm in sandbox.present(ghosts)] == [{OUT_OF_SERVICE.key}] * 2
+
+
+def test_it_waits_for_the_resource_lock_until_the_timeout_or_its_release(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    sandbox.hold_lease("aks-rp")
+    assert sandbox.reconcile("--timeout=8s", expect=3)[ghost.hostname] == ("hold", "ResourceLocked")
+    assert sandbox.writes("nodes") == []
+
+    def release_once_proven():
+        eventually(lambda: len(sandbox.arm.requests) >= 8)
+        sandbox.api.patch(LOCK, {"spec": {"holderIdentity": ""}})
+
+    threading.Thread(target=release_once_proven, daemon=True).start()
+    assert sandbox.reconcile()[ghost.hostname] == ("delete", "MachineGone")
+    assert sum(request.is_list for request in sandbox.arm.requests) == 3
+
+
+def test_bad_input_gets_one_sentence_that_names_the_cause_and_nothing_is_written(sandbox):
+    sandbox.pool_with_ghost()
+    broken, missing, closed = sandbox.folder / "broken", sandbox.folder / "missing", f"https://127.0.0.1:{free_port()}"
+    broken.write_text('{"token": "hunter2",\n "a": [}')
+    typo = sandbox.folder / "typo.json"
+    typo.write_text(json.dumps({"cloud": "AzurePubicCloud", "useManagedIdentityExtension": True}))
+    complaints = {
+        f"--cloud-config={missing}": f"{missing}: No such file",
+        f"--cloud-config={broken}": f"{broken} is not valid JSON at line 2",
+        f"--cloud-config={typo}": "Known: AzurePublicCloud",
+        f"--kubeconfig={missing}": f"{missing}: No such file",
+        f"--kubeconfig={broken}": f"{broken} is not valid YAML at line 2",
+        f"--kubeconfig={typo}": "it lacks the key current-context",
+        "--context=nowhere": "no context named 'nowhere'",
+        f"--kubeconfig={sandbox.plane.kubeconfig('closed', 'hunter2', closed)}": f"{closed}: Connection refused",
+        f"--kubeconfig={sandbox.plane.kubeconfig('guest')}": "answered 403",
+    }
+    for flag, complaint in complaints.items():
+        run = sandbox.nodelife("reconcile", flag, expect=1)
+        assert (run.stdout, len(run.stderr.splitlines())) == ("", 1), run.stderr
+        assert complaint in run.stderr and "hunter2" not in run.stderr
+    assert sandbox.writes() == []

@@ -1,0 +1,186 @@
+"""`status`, `explain` and `doctor`."""
+
+import base64
+import json
+import subprocess
+import uuid
+
+from nodelife.sandbox import faults
+from nodelife.sandbox.cloud import HOME, Group
+from nodelife.sandbox.exchange import failure
+from nodelife.sandbox.workloads import ATTACHMENTS, run_pod
+from tests.support.api_proxy import ApiProxy
+
+ESCAPES = "\x1b]0;owned\x07\x9b2J[red]markup[/red]"
+
+
+def assert_fits_a_plain_terminal(text):
+    assert all(len(line) <= 80 and line.isprintable() for line in text.splitlines()), text
+
+
+def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
+    cloud = sandbox.cloud
+    sandbox.pool_with_ghost()
+    gpu = cloud.scale_set(
+        "aks-gpupool-12345678-vmss", 2, power="deallocated", edge_zone="losangeles", size="Standard_NC6s_v3"
+    )
+    sandbox.silent(
+        gpu, edit=lambda node: node["metadata"]["labels"].update({"accelerator": "nvidia", "agentpool": "gpu"})
+    )
+    replaced, stuck, deleted_alive = cloud.plain_vms("vm", 3)
+    sandbox.silent([replaced], edit=lambda node: node["status"]["nodeInfo"].update(systemUUID=str(uuid.uuid4())))
+    sandbox.live([stuck], edit=lambda node: node["metadata"].update(finalizers=["a.invalid/b"]))
+    for vm in (stuck, *sandbox.live([deleted_alive])):
+        sandbox.api.send("DELETE", f"/api/v1/nodes/{vm.hostname}")
+
+    report = sandbox.report("status")
+    table = sandbox.nodelife("status", "--output=wide").stdout
+
+    nodes = {node["name"]: node for node in report["nodes"]}
+    assert [(p["name"], p["nodes"], p["silent"], p["gone"], p["stopped"]) for p in report["pools"]][1:] == [
+        ("gpu", 2, 2, 0, 2),
+        ("pool", 3, 1, 1, 0),
+    ]
+    assert [nodes[gpu[0].hostname][key] for key in ("action", "powerState", "edgeZone", "gpu", "size")] == [
+        *("taint", "deallocated", "losangeles", "nvidia", "Standard_NC6s_v3")
+    ]
+    assert 290 < nodes["pool000000"]["heartbeatAgeSeconds"] < 400
+    assert [nodes[vm.hostname]["flags"][0]["reason"] for vm in (replaced, stuck)] == [
+        "MachineReplaced",
+        "StuckOnFinalizer",
+    ]
+    assert report["leasesWithoutNode"] == [deleted_alive.hostname]
+    assert_fits_a_plain_terminal(table)
+    assert all(text in table for text in (gpu[0].hostname, "losangeles", "nvidia", "has no Node"))
+    assert "pool000001" not in table
+    assert sandbox.writes() == []
+
+
+def test_status_asks_about_heartbeating_nodes_only_with_all_and_then_by_list(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("pool", 120))
+    hidden = sandbox.live(sandbox.cloud.scale_set("hidden", 1, Group("Closed")))
+    sandbox.arm.fault = faults.within(hidden[0].group.id, faults.always(failure(403, "AuthorizationFailed", ESCAPES)))
+    sandbox.report("status", "--silence=30s")
+    assert sandbox.arm.requests == []
+
+    table = sandbox.nodelife("status", "--all", "--silence=30s").stdout
+
+    assert [request.operation for request in sandbox.arm.requests] == ["list-instances"] * 3
+    assert table.count(" running ") == 120
+    assert "Could not see scale set hidden" in table and "[red]markup[/red]" in table
+    assert_fits_a_plain_terminal(table)
+
+
+def test_a_report_survives_a_closed_pipe(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("pool", 3))
+    for output in ("table", "json"):
+        command = sandbox.command("status", f"--output={output}")
+        with subprocess.Popen(
+            command, env=sandbox.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
+            process.stdout.close()
+            assert process.stderr.read() == b""
+
+
+def test_colour_is_for_terminals_and_yields_to_no_color(sandbox):
+    forced = {"FORCE_COLOR": "1", "TERM": "xterm"}
+
+    assert "\x1b[32m" in sandbox.nodelife("doctor", **forced).stdout
+    assert "\x1b" not in sandbox.nodelife("doctor", NO_COLOR="1", **forced).stdout
+
+
+def test_explain_gives_the_chain_in_order_and_asks_about_no_other_node(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    sandbox.ghosts(sandbox.cloud.scale_set("other", 2))
+    run_pod(sandbox.api, "database", ghost.hostname)
+    spec = {"attacher": "a.invalid", "nodeName": ghost.hostname, "source": {"persistentVolumeName": "data"}}
+    sandbox.api.post(ATTACHMENTS, {"metadata": {"name": "csi-1"}, "spec": spec})
+
+    report = sandbox.report("explain", ghost.hostname)
+    text = sandbox.nodelife("explain", ghost.hostname).stdout
+
+    assert report["parsedID"] == {
+        "subscription": HOME.subscription,
+        "group": "sandbox-rg",
+        "scaleSet": "pool",
+        "name": "0",
+    }
+    assert [(r["purpose"].split(" (")[0], r["status"], r["code"]) for r in report["requests"]] == [
+        ("first look", 200, ""),
+        ("witness before", 200, ""),
+        ("second look", 404, "NotFound"),
+        ("witness after", 200, ""),
+    ]
+    assert (report["action"], report["pods"][0]["name"], report["volumes"][0]["name"]) == ("delete", "database", "data")
+    assert [line.split()[0] for line in text.splitlines() if not line.startswith(" ")] == [
+        *("Node", "ProviderID", "Policy", "Heartbeat", "Azure", "Witness", "Decision", "Otherwise", "Pods", "Volumes")
+    ]
+    assert_fits_a_plain_terminal(text)
+    assert not [request for request in sandbox.arm.requests if "/other" in request.path]
+
+
+def test_explain_suggests_near_names_and_names_what_it_may_not_read(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    closed = ("/pods", "/volumeattachments", "/namespaces?", "/namespaces/kube-system")
+    ApiProxy(sandbox).intercept = lambda method, path: 403 if any(part in path for part in closed) else None
+
+    assert "Did you mean pool00000" in sandbox.nodelife("explain", "pool00000", expect=1).stderr
+    report = sandbox.report("explain", ghost.hostname)
+    assert (report["action"], report["pods"]) == ("delete", None)
+    assert [gap.split(":")[0] for gap in report["unseen"]] == [
+        *("the pause annotation", "the Azure resource lock", "its pods", "its VolumeAttachments")
+    ]
+
+
+def findings(report, status):
+    return [
+        f"{check['name']}: {check['message']} {check['mend']}"
+        for check in report["checks"]
+        if check["status"] == status
+    ]
+
+
+def test_doctor_passes_a_sound_set_up_that_lives_in_a_secret(sandbox):
+    sandbox.pool_with_ghost()
+    sandbox.live(sandbox.cloud.plain_vms("vm", 2, Group("Other")))
+    sandbox.live(sandbox.cloud.plain_vms("edge", 1), edit=lambda node: node["spec"].update(providerID="k3s://edge"))
+    data = {"cloud-config": base64.b64encode(sandbox.cloud_config.read_bytes()).decode()}
+    sandbox.api.post("/api/v1/namespaces/kube-system/secrets", {"metadata": {"name": "azure"}, "data": data})
+    sandbox.connection_flags = lambda: [f"--kubeconfig={sandbox.kubeconfig}"]
+
+    report = sandbox.report("doctor", "--cloud-config-secret=kube-system/azure")
+
+    passed = "\n".join(findings(report, "ok"))
+    assert report["ok"] and findings(report, "warn") == []
+    assert all(text in passed for text in ("the Secret kube-system/azure", "group other", "1 ForeignProviderID"))
+    assert sandbox.azure.login.client_secret not in json.dumps(report)
+    assert sandbox.writes() == []
+    assert (
+        "Its keys: cloud-config"
+        in sandbox.nodelife("status", "--cloud-config-secret=kube-system/azure:x", expect=1).stderr
+    )
+
+
+def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("pool", 1) + sandbox.cloud.plain_vms("vm", 1, Group("Closed")))
+    sandbox.arm.roles, sandbox.arm.fault = [HOME.id], faults.within(HOME.id, faults.empty_lists)
+    sandbox.hold_lease("control-plane-0", "cloud-controller-manager")
+
+    report = sandbox.report("doctor", expect=1)
+
+    failures, warnings = findings(report, "fail"), findings(report, "warn")
+    assert sum("Microsoft.Compute/virtualMachines/read" in text for text in failures) == 2
+    assert (
+        sum("empty list" in text and "virtualMachineScaleSets/virtualMachines/read" in text for text in failures) == 1
+    )
+    assert [text.split(":")[0] for text in warnings] == ["role scope", "cloud-controller-manager"]
+
+
+def test_doctor_names_each_missing_verb_and_goes_on_after_a_failed_sign_in(sandbox):
+    sandbox.azure.login.client_secret = "changed"
+
+    failures = findings(sandbox.report("doctor", f"--kubeconfig={sandbox.plane.kubeconfig('guest')}", expect=1), "fail")
+
+    assert "AADSTS7000215" in failures[0]
+    assert any("Grant patch, delete on nodes" in text for text in failures)
+    assert any("Grant get, list, watch on leases in kube-node-lease" in text for text in failures)

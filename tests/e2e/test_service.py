@@ -1,0 +1,181 @@
+"""`run` as a service: replicas, signals, probes, metrics and rotation."""
+
+import json
+import signal
+import sys
+import time
+
+from nodelife.sandbox import faults
+from tests.support.sandbox import LEASES, eventually
+
+
+def holder(sandbox, path=f"{LEASES}/nodelife"):
+    return (sandbox.api.get(path) or {"spec": {}})["spec"].get("holderIdentity", "")
+
+
+def with_sabotage(sandbox, code):
+    """Starts the controller in a Python that has run `code` first."""
+    program = f"{code}\nfrom nodelife.cli.main import main\nmain()"
+    sandbox.command = lambda *words: [sys.executable, "-c", program, words[0], *sandbox.connection_flags(), *words[1:]]
+
+
+def test_only_the_leader_acts_and_it_hands_over_on_sigterm(sandbox):
+    first = sandbox.run(until="leading")
+    second = sandbox.run()
+    sandbox.await_deletion(sandbox.pool_with_ghost())
+    assert (first.metric("leader"), second.metric("leader"), second.metric("azure_requests_total")) == (1, 0, 0)
+    assert sandbox.api.get(f"{LEASES}/nodelife")["spec"]["leaseDurationSeconds"] == 15
+
+    first.process.terminate()
+    assert first.process.wait(30) == 0
+    assert [entry["requestObject"]["spec"]["holderIdentity"] for entry in sandbox.writes("leases")].count("") == 1
+
+    sandbox.die(sandbox.witnesses[:1])
+    second.await_log(event="deleted")
+    assert [entry["verb"] for entry in sandbox.writes("nodes")] == ["patch", "delete"] * 2
+
+
+def test_a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    frozen = sandbox.run("--confirm-after=8s", until="leading")
+    eventually(lambda: sandbox.arm.requests)
+    frozen.process.send_signal(signal.SIGSTOP)
+    successor = sandbox.run("--max-deletions-per-hour=0", until="leading")
+    successor.await_log(node=ghost.hostname, reason="DeletionLimit")
+
+    frozen.process.send_signal(signal.SIGCONT)
+    frozen.await_log(event="standing by")
+    time.sleep(3)
+    assert sandbox.writes("nodes") == []
+
+    successor.process.terminate()
+    frozen.await_log(event="deleted", node=ghost.hostname)
+
+
+def test_after_sigkill_the_next_leader_takes_back_the_taint_and_keeps_to_the_cap(sandbox):
+    flags = ("--max-deletions-per-hour=1", "--leader-elect-namespace=kube-public", "--leader-elect-name=capped")
+    lease = "/apis/coordination.k8s.io/v1/namespaces/kube-public/leases/capped"
+    (stopped,) = sandbox.silent(sandbox.cloud.plain_vms("stopped", 1, power="deallocated"))
+    first = sandbox.run(*flags, until="tainted")
+    eventually(lambda: sandbox.api.get(lease)["metadata"].get("annotations"))
+    first.process.kill()
+    ghost = sandbox.pool_with_ghost()
+    sandbox.kubelets.resume([stopped])
+
+    second = sandbox.run(*flags, until="untainted")
+
+    assert sandbox.api.taints(stopped.hostname) == set()
+    second.await_log(node=ghost.hostname, reason="DeletionLimit")
+    assert holder(sandbox) == ""
+
+
+def test_the_pause_annotation_works_without_a_restart_and_no_election_means_no_lease(sandbox):
+    controller = sandbox.run("--no-leader-elect")
+    sandbox.pause(True)
+    ghost = sandbox.pool_with_ghost()
+    controller.await_log(node=ghost.hostname, reason="Paused")
+    eventually(lambda: sandbox.event_reasons(ghost) == ["Paused"])
+    assert controller.metric("nodes", state="hold", reason="Paused") == controller.metric("paused") == 1
+
+    sandbox.pause(False)
+    sandbox.await_deletion(ghost)
+    assert sandbox.writes("leases") == []
+
+
+def test_probes_stay_green_while_azure_is_down_and_the_metrics_tell_the_story(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    sandbox.arm.fault = faults.throttled(2)
+    controller = sandbox.run(until="hold")
+    assert [controller.get(path).status for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
+    assert controller.metric("oldest_undecided_seconds") > 0
+
+    sandbox.arm.fault = None
+    controller.await_log(event="deleted")
+    eventually(lambda: controller.metric("nodes") == 2)
+
+    assert controller.metric("azure_throttled_total") == controller.metric("azure_requests_total", code="429") >= 1
+    assert controller.metric("azure_request_seconds_count") == len(sandbox.arm.requests)
+    assert controller.metric("actions_total", action="delete", reason="MachineGone") == 1
+    assert (
+        controller.metric("silence_to_eviction_seconds_count")
+        == controller.metric("silence_to_deletion_seconds_count")
+        == 1
+    )
+    assert (controller.metric("oldest_undecided_seconds"), controller.metric("build_info")) == (0, 1)
+    assert all(sample.name.startswith("nodelife_") for sample in controller.samples())
+    assert ghost.hostname not in controller.get("/metrics").data.decode()
+    lines = len(controller.logged())
+    time.sleep(3)
+    assert len(controller.logged()) == lines
+
+
+def test_healthz_fails_when_the_loop_stops_turning(sandbox):
+    with_sabotage(
+        sandbox,
+        "import time, nodelife.controller.service as service, nodelife.controller.actor as actor\n"
+        "service.STALLED_AFTER = 3\nactor.Actor._batch = lambda *_: time.sleep(600)",
+    )
+    controller = sandbox.run()
+    eventually(lambda: controller.get("/healthz").status == 200)
+    sandbox.pool_with_ghost()
+
+    eventually(lambda: controller.get("/healthz").status == 503)
+
+
+def test_a_thread_that_dies_takes_the_process_down_and_frees_the_lease(sandbox):
+    with_sabotage(sandbox, "import nodelife.kube.shapes as shapes\nshapes.Node = None")
+    controller = sandbox.run(until="leading")
+    sandbox.live(sandbox.cloud.scale_set("pool", 1))
+
+    assert controller.process.wait(60) == 1
+    assert "The thread watch of Nodes died" in controller.log_path.read_text()
+    assert holder(sandbox) == ""
+
+
+def test_jumps_of_the_wall_clock_change_no_decision(sandbox):
+    with_sabotage(
+        sandbox,
+        "import time\nreal = time.time\ntime.time = lambda: real() + 7200 * (1 if int(time.monotonic()) % 2 else -1)",
+    )
+    (young,) = sandbox.cloud.plain_vms("young", 1)
+    sandbox.cloud.delete(young)
+    sandbox.silent([young], age=5)
+    ghost = sandbox.pool_with_ghost()
+
+    controller = sandbox.run(until="deleted")
+
+    assert {entry["objectRef"]["name"] for entry in sandbox.writes("nodes")} == {ghost.hostname}
+    assert len(controller.logged(event="leading")) == 1
+
+
+def test_a_rotated_secret_is_picked_up_and_a_broken_one_is_not(sandbox):
+    login, config = sandbox.azure.login, json.loads(sandbox.cloud_config.read_text())
+    controller = sandbox.run()
+    sandbox.cloud_config.write_text("{broken")
+    eventually(lambda: "old one stays in use" in controller.log_path.read_text())
+    sandbox.await_deletion(sandbox.pool_with_ghost())
+
+    old_secret, login.client_secret = login.client_secret, "the-second-secret"
+    login.expire_tokens()
+    sandbox.cloud_config.write_text(json.dumps(config | {"aadClientSecret": login.client_secret}))
+    controller.await_log(event="using the new Azure configuration")
+    sandbox.die(sandbox.witnesses[:1])
+    sandbox.await_deletion(sandbox.witnesses[0])
+
+    assert not [
+        secret
+        for secret in (old_secret, login.client_secret, *login.tokens)
+        if secret in controller.log_path.read_text()
+    ]
+
+
+def test_a_rotated_kubeconfig_is_picked_up_and_readiness_follows_the_watches(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    sandbox.kubeconfig = sandbox.plane.kubeconfig("rotating", "revoked")
+    controller = sandbox.run(until="trouble with Nodes")
+    assert [controller.get(path).status for path in ("/healthz", "/readyz")] == [200, 503]
+
+    sandbox.plane.kubeconfig("rotating", sandbox.plane.tokens["controller"])
+
+    sandbox.await_deletion(ghost)
+    assert controller.get("/readyz").status == 200
