@@ -1,12 +1,12 @@
-"""Large and long cases. `lingering` and `joining` take an hour and a half each, and `churn` twenty minutes."""
+"""Large and long cases. `lingering` and `joining` take 45 minutes each, and `churn` 20."""
 
 import itertools
 import time
 
 from benchmarks.bench import Bench, Figures
 
-_SETTLING = 1800
-_HOUR = 3600
+_SETTLING = 900
+_HALF_AN_HOUR = 1800
 _CHURN = 1200
 _WARM_UP = 180
 
@@ -30,7 +30,7 @@ def lingering(bench: Bench) -> Figures:
     bench.fill()
     bench.world.kubelets.register(bench.world.cloud.scale_set("night", 500, power="deallocated"), silent=True)
     bench.start()
-    return _hour_once_settled(bench)
+    return _reads_once_settled(bench)
 
 
 def joining(bench: Bench) -> Figures:
@@ -39,14 +39,14 @@ def joining(bench: Bench) -> Figures:
     bench.start()
     bench.idle(20)
     bench.world.kubelets.register(bench.world.cloud.scale_set("fresh", 500), age=0)
-    return _hour_once_settled(bench)
+    return _reads_once_settled(bench)
 
 
-def _hour_once_settled(bench: Bench) -> Figures:
+def _reads_once_settled(bench: Bench) -> Figures:
     bench.idle(_SETTLING)
     settling = bench.reads
-    bench.idle(_HOUR)
-    return {"reads_while_settling": settling, "reads_in_the_next_hour": bench.reads - settling}
+    bench.idle(_HALF_AN_HOUR)
+    return {"reads_while_settling": settling, "reads_an_hour": 2 * (bench.reads - settling)}
 
 
 def churn(bench: Bench) -> Figures:

@@ -9,14 +9,14 @@ replacements:
     targets:
       - select: {labelSelector: nodelife.io/workload=true}
         reject: [{kind: CronJob}]
-        fieldPaths: ["spec.template.spec.containers.[name=nodelife].args.[=^--dry-run]"]
+        fieldPaths: ["spec.template.spec.containers.[name=nodelife].args.[=--dry-run]"]
         options: {delimiter: "=", index: 1}
       - select: {kind: CronJob, labelSelector: nodelife.io/workload=true}
-        fieldPaths: ["spec.jobTemplate.spec.template.spec.containers.[name=nodelife].args.[=^--dry-run]"]
+        fieldPaths: ["spec.jobTemplate.spec.template.spec.containers.[name=nodelife].args.[=--dry-run]"]
         options: {delimiter: "=", index: 1}
   # An index past the end appends, so the rest of the value stays. The build fails where there is no such argument.
   - source: {kind: ConfigMap, name: nodelife-live, fieldPath: data.controllers}
     targets:
       - select: {group: apps, name: cloud-controller-manager}
-        fieldPaths: ["spec.template.spec.containers.[name=cloud-controller-manager].args.[=^--controllers=]"]
+        fieldPaths: ["spec.template.spec.containers.[name=cloud-controller-manager].args.[=--controllers=]"]
         options: {delimiter: ",", index: 1000}

@@ -34,7 +34,9 @@ class Journal:
         self.unsettled: dict[Case, float] = {}  # Since when, oldest first.
         self.on_write: Callable[[Case, Decision], None] = lambda case, decision: None
         self._troubles: dict[str, str] = {}
-        metrics.oldest_undecided.set_function(lambda: max(0, clock() - min(self.unsettled.copy().values(), default=math.inf)))
+        metrics.oldest_undecided.set_function(
+            lambda: max(0, clock() - min(self.unsettled.copy().values(), default=math.inf))
+        )
 
     def decided(self, case: Case, decision: Decision | None, episode: str = "") -> None:
         """None withdraws the decision. `episode` is the Lease's stamp, which tells one silence from the next."""

@@ -86,7 +86,9 @@ class Cloud:
         owner = MachineSet(name, Kind.UNIFORM, group)
         return [self.add(Vm(str(n), f"{name.lower()}{n:06}", group, owner, **traits)) for n in range(count)]
 
-    def plain_vms(self, name: str, count: int, group: Group = HOME, kind: Kind | None = None, **traits: Any) -> list[Vm]:
+    def plain_vms(
+        self, name: str, count: int, group: Group = HOME, kind: Kind | None = None, **traits: Any
+    ) -> list[Vm]:
         """Standalone, or with a `kind` the members of a Flex scale set or an availability set."""
         owner = MachineSet(name, kind, group) if kind else None
         return [self.add(Vm(f"{name}-{n}", f"{name.lower()}-{n}", group, owner, **traits)) for n in range(count)]

@@ -1,0 +1,211 @@
+"""The manifests on a real API server, and the controller under the rights that they give."""
+
+import json
+
+import pytest
+import yaml
+
+from nodelife.core.node import OUT_OF_SERVICE, SHUTDOWN
+from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE, Need, permissions
+from tests.support.manifests import (
+    FIXTURES,
+    MANIFESTS,
+    await_policy,
+    build,
+    container_of,
+    install,
+    pod_of,
+    refusal,
+    render,
+    token_of,
+)
+from tests.support.sandbox import eventually
+
+RESTRICTED = ["deployment", "job", "cronjob", "audit"]
+ACTING = ["deployment", "job", "cronjob", "sidecar", "static-pod"]
+
+
+def test_every_folder_builds():
+    built = {path.parent.name: build(path.parent) for path in MANIFESTS.glob("**/kustomization.yaml")}
+
+    assert {name for name, objects in built.items() if not objects} == {"live", "workload-identity"}  # They only patch.
+
+
+@pytest.mark.parametrize("form", [*ACTING, "audit"])
+def test_what_ships_is_valid_and_starts_in_dry_run(sandbox, tmp_path, form):
+    objects = render(form, tmp_path)
+    install(sandbox, objects)
+
+    assert "--dry-run" in container_of(objects)["args"]
+    assert "cloud-node-lifecycle" not in json.dumps(objects)
+
+
+@pytest.mark.parametrize("form", [*RESTRICTED, "sidecar", "static-pod"])
+def test_pods_are_restricted_unless_they_need_the_host(sandbox, tmp_path, form):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    sandbox.api.post("/api/v1/namespaces", {"metadata": {"name": f"restricted-{form}", "labels": labels}})
+    objects = render(form, tmp_path, workload_identity=form in RESTRICTED)
+    pod = {
+        "metadata": {"name": "nodelife", "labels": pod_of(objects)["metadata"]["labels"]},
+        "spec": pod_of(objects)["spec"],
+    }
+
+    complaint = refusal(sandbox.api.post, f"/api/v1/namespaces/restricted-{form}/pods?dryRun=All", pod)
+
+    if form in RESTRICTED:
+        assert (complaint, pod["metadata"]["labels"]["azure.workload.identity/use"]) == ("", "true")
+    else:
+        assert "violates PodSecurity" in complaint
+        assert refusal(sandbox.api.post, "/api/v1/namespaces/kube-system/pods?dryRun=All", pod) == ""
+
+
+def start_as_shipped(sandbox, objects):
+    """Only the addresses differ: the sandbox's kubeconfig and azure.json, and a free port."""
+    container, token = container_of(objects), token_of(sandbox, "nodelife")
+    sandbox.kubeconfig = sandbox.plane.kubeconfig("nodelife", token)
+    environment = {variable["name"]: variable.get("value", "some-node") for variable in container["env"]}
+    addresses = [*sandbox.connection_flags(), *["--listen=127.0.0.1:0"] * (container["args"][0] == "run")]
+    command = sandbox.command(*container["args"], *addresses)
+    return sandbox.processes.start(command, sandbox.folder / "log", sandbox.environment | environment)
+
+
+@pytest.mark.parametrize("form", ACTING)
+def test_one_edit_makes_it_delete_a_ghost_with_its_own_token_under_the_policy(sandbox, tmp_path, form):
+    ghost, objects = sandbox.pool_with_ghost(), render(form, tmp_path, live=True)
+    install(sandbox, objects)
+    await_policy(sandbox.plane.api_as(token_of(sandbox, "nodelife")), sandbox.witnesses[0].hostname)
+
+    process = start_as_shipped(sandbox, objects)
+    sandbox.await_deletion(ghost)
+
+    eventually(lambda: sandbox.event_reasons(ghost) == ["DeletingNode", "EvictingNode"])
+    if form.endswith("job"):
+        assert process.wait(60) == 0
+    assert "trouble" not in (sandbox.folder / "log").read_text()
+    assert {entry["user"]["username"] for entry in sandbox.writes()} == {"system:serviceaccount:kube-system:nodelife"}
+
+
+def test_the_audit_identity_sees_everything_and_cannot_write(sandbox, tmp_path):
+    ghost, objects = sandbox.pool_with_ghost(), render("audit", tmp_path)
+    install(sandbox, objects)
+    start_as_shipped(sandbox, objects)
+    eventually(lambda: "would delete" in (sandbox.folder / "log").read_text())
+
+    assert sandbox.report("explain", ghost.hostname)["unseen"] == []
+    assert {check["status"] for check in sandbox.report("doctor", "--dry-run")["checks"]} == {"ok"}
+    assert sandbox.writes() == []
+    assert {verb for item in objects for rule in item.get("rules", ()) for verb in rule["verbs"]} == {
+        "get",
+        "list",
+        "watch",
+    }
+    api, node = sandbox.plane.api_as(token_of(sandbox, "nodelife")), f"/api/v1/nodes/{ghost.hostname}"
+    assert refusal(api.send, "DELETE", node).startswith("403")
+    assert refusal(api.patch, node, {"spec": {"taints": []}}).startswith("403")
+
+
+def test_the_base_grants_exactly_the_verbs_in_use():
+    granted = {
+        (verb, resource, item["metadata"].get("namespace", ""), name)
+        for item in build(MANIFESTS / "base")
+        for rule in item.get("rules", ())
+        for verb in rule["verbs"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [""])
+    }
+    used = [p for p in permissions("kube-system", "nodelife") if p.need is not Need.EXPLAINING]
+
+    assert granted - {("get", "leases", "kube-system", CLOUD_CONTROLLER_LEASE)} == {
+        (p.verb, p.resource, p.namespace, p.name) for p in used
+    }
+
+
+def test_the_policy_allows_only_our_own_taints_and_annotations(sandbox):
+    theirs = {"key": "team", "effect": "NoSchedule"}
+    (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1), edit=lambda node: node["spec"].update(taints=[theirs]))
+    install(sandbox, build(MANIFESTS / "base"))
+    api, node = sandbox.plane.api_as(token_of(sandbox, "nodelife")), f"/api/v1/nodes/{vm.hostname}"
+    await_policy(api, vm.hostname)
+    ours = [{"key": taint.key, "effect": taint.effect} for taint in (OUT_OF_SERVICE, SHUTDOWN)]
+    forbidden = [
+        {"spec": {"taints": ours}},
+        {"spec": {"taints": [theirs, {"key": "other", "effect": "NoExecute"}]}},
+        {"spec": {"taints": [theirs | {"value": "changed"}]}},
+        {"spec": {"unschedulable": True}},
+        {"metadata": {"labels": {"a": "b"}}},
+        {"metadata": {"labels": None}},
+        {"metadata": {"annotations": {"nodelife.io/ignore": "true"}}},
+        {"metadata": {"annotations": None}},
+        {"metadata": {"finalizers": ["a.invalid/b"]}},
+    ]
+
+    assert [patch for patch in forbidden if "nodelife may" not in refusal(api.patch, node, patch)] == []
+    annotations = dict.fromkeys(("nodelife.io/taints", "nodelife.io/instance", "nodelife.io/instance-uuid"), "x")
+    assert (
+        refusal(api.patch, node, {"metadata": {"annotations": annotations}, "spec": {"taints": [theirs, *ours]}}) == ""
+    )
+    assert (
+        refusal(
+            api.patch, node, {"metadata": {"annotations": dict.fromkeys(annotations)}, "spec": {"taints": [theirs]}}
+        )
+        == ""
+    )
+    assert refusal(api.patch, f"{node}/status", {"status": {"conditions": []}}).startswith("403")
+
+
+def test_the_sidecar_has_its_own_identity_and_the_policy_never_matches_its_neighbour(sandbox, tmp_path):
+    (vm,), objects = sandbox.live(sandbox.cloud.scale_set("pool", 1)), render("sidecar", tmp_path, live=True)
+    account = {
+        "kind": "ServiceAccount",
+        "name": pod_of(objects)["spec"]["serviceAccountName"],
+        "namespace": "kube-system",
+    }
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
+    binding = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "roleRef": role,
+        "subjects": [account],
+    }
+    metadata = {"name": "cloud-controller-manager"}
+    its_account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata | {"namespace": "kube-system"}}
+    install(sandbox, [its_account, binding | {"metadata": metadata}, *objects])
+    await_policy(sandbox.plane.api_as(token_of(sandbox, "nodelife")), vm.hostname)
+    neighbour, node = sandbox.plane.api_as(token_of(sandbox, account["name"])), f"/api/v1/nodes/{vm.hostname}"
+
+    assert (
+        refusal(neighbour.patch, node, {"metadata": {"labels": {"zone": "1"}}})
+        == refusal(neighbour.send, "DELETE", node)
+        == ""
+    )
+    mounts = {mount["mountPath"]: mount["name"] for mount in container_of(objects)["volumeMounts"]}
+    volumes = {volume["name"]: volume for volume in pod_of(objects)["spec"]["volumes"]}
+    assert volumes[mounts["/var/run/secrets/kubernetes.io/serviceaccount"]]["secret"]["secretName"] == "nodelife-token"
+    assert container_of(objects, "cloud-controller-manager") == {
+        "name": "cloud-controller-manager",
+        "image": "registry.invalid/cloud-controller-manager",
+        "args": ["--cloud-provider=azure", "--controllers=*,-cloud-node,-cloud-node-lifecycle", "--secure-port=10268"],
+    }
+
+
+def test_the_monitoring_objects_are_valid_and_select_our_pods(sandbox, tmp_path):
+    objects = build(MANIFESTS / "monitoring")
+    install(sandbox, yaml.safe_load_all((FIXTURES / "operator-crds.yaml").read_text()))
+    eventually(
+        lambda: all(
+            sandbox.api.get(f"/apis/monitoring.coreos.com/v1/{kind}") for kind in ("podmonitors", "prometheusrules")
+        )
+    )
+    install(sandbox, objects)
+
+    monitor = next(item["spec"] for item in objects if item["kind"] == "PodMonitor")
+    for form in ("deployment", "sidecar", "static-pod"):
+        shipped = render(form, tmp_path)
+        assert monitor["selector"]["matchLabels"].items() <= pod_of(shipped)["metadata"]["labels"].items()
+        assert monitor["podMetricsEndpoints"][0]["port"] == container_of(shipped)["ports"][0]["name"]
+
+
+def test_the_azure_role_of_the_controller_only_reads():
+    actions = json.loads((MANIFESTS / "azure/reader-role.json").read_text())["Actions"]
+
+    assert {action.rpartition("/")[2] for action in actions} == {"read"}

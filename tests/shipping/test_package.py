@@ -1,0 +1,32 @@
+import shutil
+import subprocess
+import sys
+
+from nodelife.core.version import VERSION
+from tests.support.project import ROOT
+
+
+def test_the_wheel_does_the_main_job_outside_the_checkout(sandbox, tmp_path):
+    source, installed = tmp_path / "source", tmp_path / "installed"
+    shutil.copytree(ROOT / "nodelife", source / "nodelife")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", f"--target={installed}", source], check=True
+    )
+    ghost = sandbox.pool_with_ghost()
+    command = [installed / "bin/nodelife", "reconcile", *sandbox.connection_flags()]
+
+    subprocess.run(command, env=sandbox.environment | {"PYTHONPATH": str(installed)}, cwd=sandbox.folder, check=True)
+
+    assert sandbox.present([ghost]) == []
+    assert {path.relative_to(installed) for path in installed.glob("nodelife/**/*.py*") if path.suffix == ".py"} == {
+        path.relative_to(ROOT) for path in ROOT.glob("nodelife/**/*.py")
+    }
+
+
+def test_the_image_and_the_manifests_carry_the_packages_version():
+    manifests = "".join(path.read_text() for path in ROOT.glob("manifests/**/*.yaml"))
+
+    assert f"ARG VERSION={VERSION}\n" in (ROOT / "Dockerfile").read_text()
+    assert manifests.count("image: ") == manifests.count(f"/nodelife:{VERSION}\n") > 0
