@@ -1,12 +1,16 @@
 """The manifests on a real API server, and the controller under the rights that they give."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
 from nodelife.core.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE, Need, permissions
+from nodelife.sandbox.binaries import find_program
 from tests.support.manifests import (
     FIXTURES,
     MANIFESTS,
@@ -19,6 +23,7 @@ from tests.support.manifests import (
     render,
     token_of,
 )
+from tests.support.project import ROOT
 from tests.support.sandbox import eventually
 
 RESTRICTED = ["deployment", "job", "cronjob", "audit"]
@@ -209,3 +214,20 @@ def test_the_azure_role_of_the_controller_only_reads():
     actions = json.loads((MANIFESTS / "azure/reader-role.json").read_text())["Actions"]
 
     assert {action.rpartition("/")[2] for action in actions} == {"read"}
+
+
+def test_the_documented_uninstall_leaves_none_of_our_taints_and_all_of_the_others(sandbox):
+    ours, theirs = sandbox.cloud.plain_vms("vm", 2, power="deallocated")
+    sandbox.silent([ours], edit=lambda node: node["spec"].update(taints=[{"key": "team", "effect": "NoSchedule"}]))
+    sandbox.live(
+        [theirs], edit=lambda node: node["spec"].update(taints=[{"key": OUT_OF_SERVICE.key, "effect": "NoExecute"}])
+    )
+    sandbox.reconcile("--evict-stopped")
+    assert len(sandbox.api.taints(ours.hostname)) == 3
+    script = (ROOT / "docs/install.md").read_text().rpartition("```sh\n")[2].partition("```")[0]
+    tools = {"KUBECONFIG": str(sandbox.kubeconfig), "PATH": f"{Path(find_program('kubectl')).parent}:{os.defpath}"}
+
+    subprocess.run(["/bin/sh", "-ec", script], env=sandbox.environment | tools, check=True)
+
+    assert [sandbox.api.taints(vm.hostname) for vm in (ours, theirs)] == [{"team"}, {OUT_OF_SERVICE.key}]
+    assert "nodelife.io" not in str(sandbox.api.node(ours.hostname)["metadata"]["annotations"])
