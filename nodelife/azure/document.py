@@ -21,6 +21,7 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = r"(?<![^\s{\[,\"])(?://|#)[^\n]*|(?<=[\w}\]])//[^\n]*|/\*.*?(?:\*/|\Z)"
 _STRING_OR_COMMENT = re.compile(rf"({_STRING}|'[^'\n]*'|\bhttps?://[^\s,}}]*)|{_COMMENT}", re.DOTALL)
 _STRING_OR_LOOSE_JSON = re.compile(rf"({_STRING})|(?i:\b(true|false|null)\b)|,(?=\s*+[}}\]])")
+_PASTED_SPACES = re.compile(r"(?m)(?:^|(?<=:))[ \xa0]+")  # Web pages indent with no-break spaces.
 _YAML_NULLS = ("~", "null", "Null", "NULL")
 
 
@@ -46,7 +47,8 @@ def _decode(raw: bytes) -> str:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"is not UTF-8 or UTF-16 text at line {line}") from None
-    return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff")).rstrip("\0\x1a")
+    text = re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff")).rstrip("\0\x1a")
+    return _PASTED_SPACES.sub(lambda match: " " * len(match[0]), text) if "\xa0" in text else text
 
 
 def _parse(text: str) -> Pairs:

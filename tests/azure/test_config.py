@@ -26,6 +26,7 @@ SAVED = {
     "clean": CLEAN,
     "YAML": AS_YAML,
     "YAML with a marker, tabs and CRLF": "---\r\n" + AS_YAML.replace(": ", ":\t").replace("\n", "\r\n"),
+    "pasted from a web page": CLEAN.replace("  ", "\xa0 ").replace(": ", ":\xa0"),
     "key case": json.dumps({key.upper(): value for key, value in KEYS.items()}),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 from PowerShell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
