@@ -48,4 +48,4 @@ def test_its_test_fails_without_the_safeguard(safeguard, tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     assert "1 failed" in run.stdout, run.stdout
-    assert ">       assert world.writes == []" in run.stdout, run.stdout
+    assert ">       assert world.disruptions == []" in run.stdout, run.stdout

@@ -25,7 +25,7 @@ spec:
       expression: >-
         ['node.kubernetes.io/out-of-service:NoExecute', 'node.cloudprovider.kubernetes.io/shutdown:NoSchedule']
     - name: ourAnnotations
-      expression: "['nodelife.io/taints', 'nodelife.io/instance', 'nodelife.io/instance-uuid']"
+      expression: "['nodelife.io/taints', 'nodelife.io/instance', 'nodelife.io/instance-uuid', 'nodelife.io/wrong-id']"
     - name: annotations
       expression: "[variables.before, variables.after].map(node, node.metadata.?annotations.orValue({}))"
     - name: otherTaints

@@ -27,24 +27,31 @@ class Compute:
     def __init__(self, requester: Requester) -> None:
         self.requester = requester
 
-    def get_machine(self, machine_id: MachineId, *, finishing: bool = False) -> Answer:
+    def get_machine(self, machine_id: MachineId, *, witness: bool = False, finishing: bool = False) -> Answer:
+        """A witness's answer ends no backoff: the reads that it vouches for may be the ones that fail."""
         scope = machine_id.scope
         call = Call("get-instance" if scope.scale_set else "get-vm", scope, machine_id.resource_id)
         result = self._get(call, _WITH_POWER_STATE, finishing)
-        if not isinstance(result, tuple):
+        if isinstance(result, Unknown | Deferred):
             return result
-        machine = shapes.machine_from(result[0])
-        if machine is None or machine.id != machine_id:
+        if isinstance(result, Gone):
+            answer: Answer = result
+        elif (machine := shapes.machine_from(result[0])) and machine.id == machine_id:
+            answer = answer_from(machine, result[1])
+        else:
             return self.requester.reject(call, result[1], "named another machine")
-        self.requester.accept(call)
-        return answer_from(machine, result[1])
+        if not witness:
+            self.requester.accept(call)
+        return answer
 
     def get_scale_set(self, scope: Scope) -> Read | Gone | Unknown | Deferred:
         """A Read means that the scale set exists."""
-        result = self._get(Call("get-scale-set", scope, scope.resource_id), "", finishing=False)
-        if isinstance(result, Gone):
-            return replace(result, whole_scale_set=True)
-        return result[1] if isinstance(result, tuple) else result
+        call = Call("get-scale-set", scope, scope.resource_id)
+        result = self._get(call, "", finishing=False)
+        if isinstance(result, Unknown | Deferred):
+            return result
+        self.requester.accept(call)
+        return replace(result, whole_scale_set=True) if isinstance(result, Gone) else result[1]
 
     def list_machines(self, scope: Scope) -> Listing | Unknown | Deferred:
         # Azure refuses to expand a plain list of VMs.
@@ -71,7 +78,6 @@ class Compute:
         if not isinstance(result, Answered):
             return result
         if result.read.status == 404:
-            self.requester.accept(call)
             parent_gone = call.scope.scale_set is not None and result.read.code.lower() in _PARENT_GONE_CODES
             return Gone(result.read, whole_scale_set=parent_gone)
         try:

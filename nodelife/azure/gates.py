@@ -14,6 +14,7 @@ _JITTER = 0.2
 
 @dataclass(slots=True)
 class Gate:
+    since: float
     until: float
     message: str
     failures: int
@@ -35,11 +36,14 @@ class Gates:
         gates = [gate for key in keys if (gate := self._gates.get(key)) and gate.until > now]
         return max((g for g in gates if g.throttled or not throttled_only), key=lambda g: g.until, default=None)
 
-    def close(self, key: str, message: str, *, throttled: bool = False, retry_after: float | None = None) -> Gate:
+    def close(
+        self, key: str, message: str, asked_at: float, *, throttled: bool = False, retry_after: float | None = None
+    ) -> Gate:
         now = self._clock()
         self._gates = {name: gate for name, gate in self._gates.items() if gate.until + LONGEST_DELAY > now}
-        gate = self._gates.setdefault(key, Gate(now, message, 0, throttled))
+        gate = self._gates.setdefault(key, Gate(asked_at, now, message, 0, throttled))
         if gate.until <= now:  # Requests that were in flight together count as one failure.
+            gate.since = gate.since if gate.failures else asked_at
             gate.failures += 1
             gate.message, gate.throttled = message, throttled
             delay = min(doubling(gate.failures) * (1 + self._rng.uniform(0, _JITTER)), LONGEST_DELAY)

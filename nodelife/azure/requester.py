@@ -62,7 +62,7 @@ class Requester:
     def closed_gate(self, scope: Scope) -> Unknown | None:
         with self._lock:
             gate = self._gates.closed(_gate_keys(scope))
-            return Unknown(gate.message, gate.until) if gate else None
+            return Unknown(gate.message, gate.since, gate.until) if gate else None
 
     def forgive(self) -> None:
         with self._lock:
@@ -99,7 +99,7 @@ class Requester:
 
     def _refusal(self, call: Call, requests: int, finishing: bool) -> Unknown | Deferred | None:
         if gate := self._gates.closed(_gate_keys(call.scope), throttled_only=finishing):
-            return Unknown(gate.message, gate.until)
+            return Unknown(gate.message, gate.since, gate.until)
         wait = (
             0 if finishing else self._limiter.wait_for(call.operation, call.scope.subscription, call.resource, requests)
         )
@@ -119,15 +119,15 @@ class Requester:
             key = scope.key if code == _COMPUTE_THROTTLE else scope.subscription
             return self._fail(key, message, read, retry_after=retry_after)
         if reply.status in (400, 409) and "subscription" not in code:  # About this one request, not about the group.
-            return Unknown(message, read.answered_at + FIRST_DELAY, read)
+            return Unknown(message, read.asked_at, read.answered_at + FIRST_DELAY, read)
         key = scope.subscription if reply.status == 401 or "subscription" in code else scope.group_key
         return self._fail(key, message, read, retry_after=retry_after if (retry_after or 0) > FIRST_DELAY else None)
 
     def _fail(self, key: str, message: str, read: Read, retry_after: float | None = None) -> Unknown:
         throttled = read.status == 429 or retry_after is not None
         with self._lock:
-            gate = self._gates.close(key, message, throttled=throttled, retry_after=retry_after)
-            return Unknown(message, gate.until, read)
+            gate = self._gates.close(key, message, read.asked_at, throttled=throttled, retry_after=retry_after)
+            return Unknown(message, read.asked_at, gate.until, read)
 
 
 def _gate_keys(scope: Scope) -> tuple[str, ...]:

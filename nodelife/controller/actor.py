@@ -7,7 +7,7 @@ from typing import Protocol
 
 from nodelife.controller.braking import Braking
 from nodelife.controller.silence import Silence
-from nodelife.controller.tasks import Task, blocking, in_parallel
+from nodelife.controller.tasks import EVENTS, NODE_WRITES, Task, blocking, in_parallel
 from nodelife.controller.workspace import Workspace
 from nodelife.core.backoff import doubling
 from nodelife.core.case import Case
@@ -21,6 +21,7 @@ from nodelife.kube.writer import ClusterWriter, Event
 
 _FRESH_FOR = 4.0  # How long one read of the Leases and brakes serves a batch.
 _FAILURES_THAT_END_A_BATCH = 16
+_REPEATS_THAT_MAKE_A_FIGHT = 2
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 60.0
 _EVENTS_YIELD_FOR = 20.0
 _EVENTS_AT_ONCE = 64
@@ -97,20 +98,24 @@ class Actor:
             return
         if case.write_failure:  # The log and the Event give the finding, not the last failure.
             decision = workspace.decide(replace(case, write_failure=None))
-        if write.disrupts:
-            workspace.brakes.budget.charge(node.uid, now.cluster)
+        charged = write.disrupts and workspace.brakes.budget.charge(node.uid, now.cluster)
         if self._writer is None:
             case.rehearsed = write
             workspace.journal.rehearsed(case, decision)
             return
         try:
-            yield from self._write(self._writer, case, decision, write, term, cleared_until)
+            untouched = not (yield from self._write(self._writer, case, decision, write, term, cleared_until))
         except KubeError as error:
+            untouched = 400 <= error.status < 500  # Any other failure may have come after the write.
             yield from self._recover(case, node, decision, error)
+        if charged and untouched:
+            workspace.brakes.budget.refund(node.uid)
+            workspace.touch_all_in_question()
 
     def _write(
         self, writer: ClusterWriter, case: Case, decision: Decision, write: Write, term: int, cleared_until: float
-    ) -> Task[None]:
+    ) -> Task[bool]:
+        """False where it was too late to send."""
         workspace, node, decided_on = self._workspace, case.node, replace(case)
 
         def send() -> Node | None:
@@ -121,21 +126,32 @@ class Actor:
             writer.delete(node)
             return replace(node, deleting=True)
 
-        if (written := (yield from blocking("node writes", send))) is None:
-            return
+        if (written := (yield from blocking(NODE_WRITES, send))) is None:
+            return False
         self._failures.clear()
-        case.write_failure = None
+        self._pace_repeats(case, write)
         workspace.journal.wrote(decided_on, decision)
         if not write.edit:
             case.node = replace(case.node, deleting=True)
         elif workspace.view.holds(case):
             workspace.view.node_changed(node.name, written)
+        return True
+
+    def _pace_repeats(self, case: Case, write: Write) -> None:
+        """A webhook or another controller may undo each write, and that must not become a fight."""
+        now = self._workspace.clock()
+        again = case.last_write and case.last_write[0] is write.verb and now - case.last_write[1] < 2 * _LONGEST_RETRY
+        case.last_write, case.repeated_writes = (write.verb, now), case.repeated_writes + 1 if again else 0
+        if case.repeated_writes < _REPEATS_THAT_MAKE_A_FIGHT:
+            case.write_failure = None
+        else:
+            self._put_off(case, KubeError("Something keeps undoing nodelife's change to the Node."), attempted=True)
 
     def _recover(self, case: Case, node: Node, decision: Decision, error: KubeError) -> Task[None]:
         view = self._workspace.view
         if error.status in (404, 409):
             with contextlib.suppress(KubeError):
-                current = yield from blocking("node writes", lambda: self._reader.node(node.name))
+                current = yield from blocking(NODE_WRITES, lambda: self._reader.node(node.name))
                 if current is None or current.version != node.version:
                     if view.holds(case):
                         view.node_changed(node.name, current)
@@ -166,7 +182,7 @@ class Actor:
                 workspace.journal.events.append(entry)
                 return
             try:
-                yield from blocking("events", lambda: record(entry[1]))
+                yield from blocking(EVENTS, lambda: record(entry[1]))
                 workspace.journal.recovered("Events")
             except KubeError as error:
                 workspace.journal.trouble("Events", error)

@@ -78,6 +78,7 @@ class Agenda:
     def forget(self, name: str) -> None:
         self._dequeue(name)
         self._due.pop(name, None)
+        self._stale.pop(name, None)
 
     def _dequeue(self, name: str) -> None:
         self.looks.discard(name)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from nodelife.controller.tasks import Task, blocking, sleep_until
+from nodelife.controller.tasks import CLUSTER_READS, Task, blocking, sleep_until
 from nodelife.controller.workspace import Workspace
 from nodelife.core.backoff import doubling
 from nodelife.core.brakes import Lock
@@ -37,16 +37,14 @@ class Braking:
 
     def read_afresh(self) -> Task[None]:
         """Raises KubeError."""
-        paused, lock = yield from blocking("cluster reads", lambda: (self._reader.paused(), self._reader.lock()))
+        paused, lock = yield from blocking(CLUSTER_READS, lambda: (self._reader.paused(), self._reader.lock()))
         self.set_paused(paused)
         self.set_lock(lock)
 
     def _changed(self) -> None:
         workspace = self._workspace
         workspace.journal.brakes_changed(workspace.brakes)
-        for case in workspace.view.cases.values():
-            if case.evidence:
-                workspace.agenda.touch(case)
+        workspace.touch_all_in_question()
         if not self._polling:
             self._polling = True
             workspace.tasks.spawn(self._poll())

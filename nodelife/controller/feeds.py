@@ -26,9 +26,11 @@ class _Relay(Generic[_Value]):
     urgent: bool = True
 
     def listed(self, items: Mapping[str, _Value]) -> None:
+        self.controller.workspace.tasks.post(partial(self.on_list, items, time.monotonic()))
+
+    def watching(self) -> None:
         workspace = self.controller.workspace
-        workspace.tasks.post(partial(self.on_list, items, time.monotonic()))
-        workspace.tasks.post(partial(workspace.journal.recovered, self.subject))
+        workspace.tasks.post(partial(workspace.journal.recovered, self.subject), urgent=False)
 
     def changed(self, name: str, item: _Value | None) -> None:
         self.controller.workspace.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=self.urgent)

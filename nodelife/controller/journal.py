@@ -24,6 +24,7 @@ _WORDS = {
     Verb.TAINT: ("tainted", "TaintingNode"),
     Verb.UNTAINT: ("untainted", "UntaintingNode"),
     Verb.BIND: ("changed the binding", "BindingNode"),
+    Verb.MARK: ("changed the wrong-ID mark", "MarkingNode"),
 }
 
 
@@ -51,15 +52,17 @@ class Journal:
 
     def rehearsed(self, case: Case, decision: Decision) -> None:
         assert decision.write
-        verb = "bind" if decision.write.verb is Verb.BIND else decision.action
-        case.announced |= {decision.reason}
+        verb = decision.action if decision.write.disrupts else decision.write.verb
+        if decision.write.disrupts:
+            case.announced |= {decision.reason}
         self.log.info(f"would {verb}", **_fields(case, decision), **_record(case, decision))
 
     def wrote(self, case: Case, decision: Decision) -> None:
         assert decision.write
         verb, node = decision.write.verb, case.node
         self.log.info(_WORDS[verb][0], **_fields(case, decision), **_record(case, decision))
-        self._event(case, _WORDS[verb][1], f"{decision.reason}: {decision.message}", node.version, warning=False)
+        if verb is not Verb.MARK:  # The hold has an Event of its own.
+            self._event(case, _WORDS[verb][1], f"{decision.reason}: {decision.message}", node.version, warning=False)
         self.metrics.wrote(verb, decision.reason, self._clock() - case.silent_at)
         self.on_write(case, decision)
 

@@ -71,15 +71,20 @@ class Looks:
             elif evidence.predates(result.read):
                 evidence.first_look(result.answer_for(case.machine_id), exact=False)
         if isinstance(result, Listing):
-            self._spread_absence(result)
+            self._tell_the_others(result)
 
-    def _spread_absence(self, listing: Listing) -> None:
-        """A machine that was last seen to exist may not be due for ten minutes, but this list already lacks it."""
+    def _tell_the_others(self, listing: Listing) -> None:
+        """Their next look may be minutes away, but this list already speaks against what is known of them."""
         for case in self._workspace.view.silent.within(listing.scope):
             evidence, answer = case.evidence, listing.answer_for(case.machine_id)
+            if evidence and evidence.proof and isinstance(answer, Exists):
+                if listing.read.asked_at > evidence.proof.answer.read.asked_at:
+                    evidence.proof = None
+                    self._workspace.agenda.touch(case)
+                continue
             if case.busy or not evidence or not evidence.found or evidence.suspicion or not isinstance(answer, Gone):
                 continue
-            if evidence.predates(listing.read) and (listing.scope_is_missing or not evidence.missed_by_lists):
+            if evidence.predates(listing.read) and (listing.scope_is_missing or not evidence.lists_mislead):
                 evidence.first_look(answer, exact=False)
                 self._workspace.agenda.touch(case)
 

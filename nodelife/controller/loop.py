@@ -32,7 +32,7 @@ class Servers:
     reader: ClusterReader
     writer: ClusterWriter | None
     leadership: Leadership
-    restart_watches: Callable[[], None]
+    restart_watches: Callable[..., None]  # Those of the given feeds, or all.
 
 
 class Controller:
@@ -97,6 +97,7 @@ class Controller:
         if (term := leadership.term()) == self._term:
             return
         self._term = term
+        self.view.trust_only_the_cluster()
         self.start_over()
         journal.metrics.leader.set(term is not None)
         journal.events.clear()

@@ -15,6 +15,7 @@ GIVE_UP_AFTER = 20.0
 _TIME_FOR_EVENTS = 30.0
 _TIME_WHEN_STOPPED = 3.0
 _CHECK_EVERY = 0.1
+_STEADY_AFTER = 3.0
 _AFTER_OUR_WRITE = (Reason.STILL_READY, Reason.WAITING_FOR_DISKS)
 
 
@@ -54,11 +55,14 @@ class OneShot:
         deadline = time.monotonic() + self._timeout
         self._sync(deadline)
         self._present_at_start = set(view.cases.values())
-        synced_at = checked_at = began = time.monotonic()
+        steady_at = checked_at = began = time.monotonic()
+        troubled_at = -math.inf
         while not self._stopped and (now := time.monotonic()) < deadline:
-            if view.synced:
-                synced_at = now
-            elif now - synced_at > GIVE_UP_AFTER:
+            if not view.synced:
+                troubled_at = now
+            if now - troubled_at > _STEADY_AFTER:  # Where only the watches fail, each list syncs for an instant.
+                steady_at = now
+            elif now - steady_at > GIVE_UP_AFTER and not view.synced:
                 self.lost_cluster = runtime.feed_failure or NodelifeError("The API server no longer answers.")
                 break
             if view.synced and now >= checked_at:
@@ -89,7 +93,7 @@ class OneShot:
         if not self._patient:
             return case.decision.phase is Phase.WORKING and not self._is_settled(case)
         if case.decision.phase is Phase.STUCK:
-            since = self._stuck_since.setdefault(case, case.doubt.since if case.doubt else now)
+            since = case.doubt.since if case.doubt else self._stuck_since.setdefault(case, now)
             return max(now, case.decision.due or -math.inf) < since + GIVE_UP_AFTER
         return not self._is_settled(case)
 
@@ -104,7 +108,7 @@ class OneShot:
     def _wrote(self, case: Case, decision: Decision) -> None:
         assert decision.write
         verb = decision.write.verb
-        done = decision if verb is Verb.BIND else replace(decision, action=Action(verb))
+        done = decision if verb in (Verb.BIND, Verb.MARK) else replace(decision, action=Action(verb))
         self._written[case.node.uid] = Outcome(case, done, settled=True)
 
     def _outcomes(self) -> list[Outcome]:

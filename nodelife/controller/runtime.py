@@ -76,11 +76,10 @@ class Runtime:
             self.turn()
         for watch in self._watches.values():
             watch.stop()
-        self.threads.dismiss_workers()
 
-    def restart_watches(self) -> None:
-        for watch in self._watches.values():
-            watch.restart()
+    def restart_watches(self, *feeds: Feed) -> None:
+        for subject in feeds or self._watches:
+            self._watches[subject].restart()
 
     def _watch_failed(self, subject: str, error: KubeError) -> None:
         if isinstance(subject, Feed):

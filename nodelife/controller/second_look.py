@@ -115,7 +115,9 @@ class SecondLook:
 
     def _ask(self, witness: Case, machine_id: MachineId, targets: list[Target], *, finishing: bool) -> Task[Answer]:
         lane = f"witnesses of {machine_id.scope.group_key}"
-        answer = yield from blocking(lane, lambda: self._compute.get_machine(machine_id, finishing=finishing))
+        answer = yield from blocking(
+            lane, lambda: self._compute.get_machine(machine_id, witness=True, finishing=finishing)
+        )
         if isinstance(answer, Exists | Gone):
             witness.denied_as_witness = _success(answer) is None
             for _, evidence in self._standing(targets):

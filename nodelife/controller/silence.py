@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from nodelife.controller.tasks import Task, blocking
+from nodelife.controller.tasks import CLUSTER_READS, Task, blocking
 from nodelife.controller.view import Feed
 from nodelife.controller.workspace import Workspace
 from nodelife.core.case import Case
@@ -16,7 +16,7 @@ _WATCH_LAG = 2.0
 
 
 class Silence:
-    def __init__(self, workspace: Workspace, reader: ClusterReader, restart_watches: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace, reader: ClusterReader, restart_watches: Callable[..., None]) -> None:
         self._workspace, self._reader, self._restart_watches = workspace, reader, restart_watches
         self._rests_until = self._watch_spoke_at = -math.inf
 
@@ -41,7 +41,7 @@ class Silence:
         view, clock = self._workspace.view, self._workspace.clock
         known = {case.node.name: view.stamps.get(case.node.name) for case in cases}
         try:
-            fresh = yield from blocking("cluster reads", lambda: self._reader.heartbeats(list(known)))
+            fresh = yield from blocking(CLUSTER_READS, lambda: self._reader.heartbeats(list(known)))
         except KubeError as error:
             self._workspace.journal.trouble(Feed.HEARTBEATS, error)
             self.distrust_watches()
@@ -53,6 +53,8 @@ class Silence:
             self._watch_spoke_at = clock()
             self._workspace.journal.watch_went_dead()
             self._restart_watches()
+        elif missed:  # It is only behind, but its backlog would pass for renewals.
+            self._restart_watches(Feed.HEARTBEATS)
 
     def _declare(self, overdue: list[Case]) -> Task[None]:
         view, clock = self._workspace.view, self._workspace.clock

@@ -15,6 +15,8 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 LANE_WIDTH = 8
+# The lanes to the API server. Those to Azure are named after their resource group.
+CLUSTER_LANES = CLUSTER_READS, NODE_WRITES, EVENTS = "cluster reads", "node writes", "events"
 
 _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
@@ -71,7 +73,7 @@ class _Lane:
 class Tasks:
     """Only `post` and `wake` may be called from other threads. An error in any task comes out of `run_pending`."""
 
-    def __init__(self, submit: Callable[[Action], object]) -> None:
+    def __init__(self, submit: Callable[[str, Action], object]) -> None:
         self._submit = submit
         self._inbox: deque[Action] = deque()
         self._woken = threading.Event()
@@ -127,7 +129,7 @@ class Tasks:
         lane = self._lanes[name]
         while lane.queued and lane.running < LANE_WIDTH:
             lane.running += 1
-            self._submit(lane.queued.popleft())
+            self._submit(name, lane.queued.popleft())
         if not lane.running:
             del self._lanes[name]
 

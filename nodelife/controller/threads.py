@@ -4,21 +4,31 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from nodelife.controller.tasks import Action
+from nodelife.controller.tasks import CLUSTER_LANES, LANE_WIDTH, Action
 
-_MOST_WORKERS = 40
+_AZURE_WORKERS = 48
 
 
 class ThreadDied(Exception):
     pass
 
 
+class _Pool:
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.jobs: SimpleQueue[Action] = SimpleQueue()
+        self.idle = threading.Semaphore(0)
+
+    def work(self) -> None:
+        while True:
+            self.jobs.get()()
+            self.idle.release()
+
+
 class Threads:
     def __init__(self, post: Callable[[Action], None]) -> None:
         self._post = post
-        self._jobs: SimpleQueue[Action | None] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
-        self._workers = 0
+        self._cluster, self._azure = _Pool(len(CLUSTER_LANES) * LANE_WIDTH), _Pool(_AZURE_WORKERS)
 
     def start(self, name: str, work: Action) -> threading.Thread:
         """If `work` raises, so does the loop."""
@@ -26,21 +36,13 @@ class Threads:
         thread.start()
         return thread
 
-    def submit(self, job: Action) -> None:
-        self._jobs.put(job)
-        if not self._idle.acquire(blocking=False) and self._workers < _MOST_WORKERS:
-            self._workers += 1
-            self.start(f"worker-{self._workers}", self._work)
-
-    def dismiss_workers(self) -> None:
-        for _ in range(self._workers):
-            self._jobs.put(None)
-
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            job()
-            del job  # It may hold a whole listing.
-            self._idle.release()
+    def submit(self, lane: str, job: Action) -> None:
+        """The API server has a pool to itself, so that an Azure which hangs cannot hold up a write."""
+        pool = self._cluster if lane in CLUSTER_LANES else self._azure
+        pool.jobs.put(job)
+        if not pool.idle.acquire(blocking=False) and pool.room:
+            pool.room -= 1
+            self.start("worker", pool.work)
 
     def _supervise(self, name: str, work: Action) -> None:
         try:

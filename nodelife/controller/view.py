@@ -113,6 +113,12 @@ class View:
         self._listening.pop(case.node.name, None)
         self._set_pulse(case, Pulse.SILENT)
 
+    def trust_only_the_cluster(self) -> None:
+        """While standing by, we could not see the leader find the machines of the Nodes that we took for wrong."""
+        for case in self.cases.values():
+            case.wrong_id = case.node.is_marked_wrong or (case.wrong_id and case.node.was_evicted_as_gone)
+            case.was_proven_gone = False
+
     def drop_evidence(self) -> None:
         for case in self.cases.values():
             self._void(case)
@@ -124,7 +130,7 @@ class View:
             case = None
         standing = standing_of(node, self._policy)
         if case is None:
-            case = self.cases[node.name] = Case(node, standing, self._now().steady)
+            case = self.cases[node.name] = Case(node, standing, self._now().steady, wrong_id=node.is_marked_wrong)
             self.stray_leases.discard(node.name)
             self._meet(case)
         else:
@@ -133,11 +139,13 @@ class View:
                 case.search = None
             if standing.machine_id != old_standing.machine_id:
                 case.was_proven_gone = case.wrong_id = False
+            if was_marked_by_another := old.is_marked_wrong != node.is_marked_wrong != case.wrong_id:
+                case.was_proven_gone, case.wrong_id = False, node.is_marked_wrong
             # Only a kubelet writes these, so they are signs of life too.
             spoke = node.system_uuid != old.system_uuid or (node.is_ready and not old.is_ready)
             if spoke and case.pulse is Pulse.SILENT:
                 self._listen(case, Pulse.UNHEARD, self._now().steady)
-            elif standing != old_standing:
+            elif standing != old_standing or was_marked_by_another:
                 self._set_pulse(case, case.pulse)
         self._follow_eviction(case)
         self._follow_binding(case)
@@ -166,7 +174,7 @@ class View:
             self._listen(case, Pulse.UNHEARD, now.steady)
 
     def _returned(self, case: Case, at: float) -> None:
-        if case.standing.machine_id and (case.was_proven_gone or _evicted_as_gone(case.node)):
+        if case.standing.machine_id and (case.was_proven_gone or case.node.was_evicted_as_gone):
             case.wrong_id = True
             self._reopen_proofs(case.machine_id.scope.subscription)
         self._listen(case, Pulse.RENEWING, at)
@@ -239,11 +247,6 @@ class View:
         else:
             case.search = None
             self.unbound.pop(case.node.name, None)
-
-
-def _evicted_as_gone(node: Node) -> bool:
-    """An earlier leader's proof lives on in its taint. A stopped machine would have the shutdown taint too."""
-    return node.our_taints == (OUT_OF_SERVICE,)
 
 
 def _is_outdated(version: str, known: str) -> bool:

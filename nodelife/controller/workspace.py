@@ -29,6 +29,12 @@ class Workspace:
     def decide(self, case: Case) -> Decision:
         return decide(case, self.policy, self.brakes, self.now())
 
+    def touch_all_in_question(self) -> None:
+        """For when a brake has changed."""
+        for scope in self.view.silent.scopes():
+            for case in self.view.silent.within(scope):
+                self.agenda.touch(case)
+
     @contextmanager
     def working_on(self, cases: Iterable[Case]) -> Iterator[None]:
         """Keeps the Nodes off the agenda meanwhile."""

@@ -39,9 +39,10 @@ class Gone:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """`read` is None where nothing was sent, because an earlier failure closed the gate."""
+    """`read` is None where nothing was sent, because an earlier failure closed the gate. That one was asked `since`."""
 
     message: str
+    since: float
     retry_at: float
     read: Read | None = None
 

@@ -54,9 +54,14 @@ class Budget:
             return None
         return next(iter(self.spent.values()), math.inf) + self.window
 
-    def charge(self, uid: str, cluster_time: float) -> None:
-        if self.limit is not None:
-            self.spent.setdefault(uid, cluster_time)
+    def charge(self, uid: str, cluster_time: float) -> bool:
+        """True where the Node had not been counted yet."""
+        if is_new := self.limit is not None and uid not in self.spent:
+            self.spent[uid] = cluster_time
+        return is_new
+
+    def refund(self, uid: str) -> None:
+        self.spent.pop(uid, None)
 
     def dump(self) -> str:
         newest = list(self.spent.items())[-_ENTRIES_STORED:]

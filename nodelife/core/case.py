@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from nodelife.core.decision import Decision, Write
+from nodelife.core.decision import Decision, Verb, Write
 from nodelife.core.evidence import Doubt, Evidence
 from nodelife.core.ids import MachineId
 from nodelife.core.node import Node
@@ -44,6 +44,8 @@ class Case:
     evicted_at: float | None = None
     detaching_at: float | None = None
     write_failure: Doubt | None = None
+    last_write: tuple[Verb, float] | None = None
+    repeated_writes: int = 0
     denied_as_witness: bool = False
 
     decision: Decision | None = None

@@ -10,7 +10,16 @@ from nodelife.core.decide_existing import decide_existing
 from nodelife.core.decide_missing import decide_proven, decide_suspected
 from nodelife.core.decision import Action, Decision, Look, Now, Phase, Verb, Write
 from nodelife.core.evidence import Doubt, Evidence
-from nodelife.core.node import INSTANCE_ANNOTATION, OUT_OF_SERVICE, SHUTDOWN, Node, rebind, retaint
+from nodelife.core.node import (
+    INSTANCE_ANNOTATION,
+    OUT_OF_SERVICE,
+    SHUTDOWN,
+    WRONG_ID_ANNOTATION,
+    Edit,
+    Node,
+    rebind,
+    retaint,
+)
 from nodelife.core.policy import Policy
 from nodelife.core.reasons import Reason
 from nodelife.core.text import excerpt, format_duration
@@ -18,6 +27,8 @@ from nodelife.core.text import excerpt, format_duration
 _HEARTBEATING = Decision(Action.KEEP, Reason.HEARTBEATING, "The kubelet is renewing its Lease.")
 _LISTENING = Decision(Action.KEEP, Reason.LISTENING, "The Node has neither renewed nor fallen silent.", Phase.WORKING)
 _FIRST_LOOK = Decision(Action.HOLD, Reason.CHECKING, "The Node is silent; asking Azure.", Phase.WORKING, Look.LIST)
+_MARK = Write(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: "true"}))
+_UNMARK = Write(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: None}))
 
 
 def decide(case: Case, policy: Policy, brakes: Brakes, now: Now) -> Decision:
@@ -42,6 +53,9 @@ def _next_step(case: Case, policy: Policy, brakes: Brakes, now: Now) -> Decision
         return _skipped(case, case.standing.skip)
     if case.wrong_id and evidence:
         return _wrong_id(case, evidence, policy)
+    if node.is_marked_wrong and case.rehearsed is None:
+        message = f"{case.machine_id} exists after all, so the Node's ID is right."
+        return Decision(Action.KEEP, Reason.MACHINE_EXISTS, message, Phase.WORKING, write=_UNMARK)
     if case.pulse is not Pulse.SILENT or evidence is None:
         return _HEARTBEATING if case.pulse is Pulse.RENEWING else _LISTENING
     if node.deleting and OUT_OF_SERVICE in node.taints:
@@ -102,6 +116,8 @@ def _wrong_id(case: Case, evidence: Evidence, policy: Policy) -> Decision:
         due = asked + min(max(doubling(1), asked - evidence.since), policy.scale_set_ttl)
     else:
         return Decision(Action.HOLD, Reason.CHECKING, message, Phase.WORKING, Look.EXACT)
+    if not case.node.is_marked_wrong and case.rehearsed is None:  # The hold must outlive this process.
+        return Decision(Action.HOLD, Reason.WRONG_ID, message, Phase.WORKING, write=_MARK)
     return Decision(Action.HOLD, Reason.WRONG_ID, message, Phase.STUCK, Look.EXACT, due=due)
 
 

@@ -44,7 +44,7 @@ def _stopped(
     node = case.node
     wanted = (SHUTDOWN, OUT_OF_SERVICE) if policy.evict_stopped else (SHUTDOWN,)
     missing = tuple(taint for taint in wanted if taint not in node.taints and not stripped_while_ready(node, taint))
-    routine = Look.EXACT if evidence.missed_by_lists else Look.LIST
+    routine = Look.EXACT if evidence.lists_mislead else Look.LIST
     routine_due = _next_check(evidence, found, policy)
     if not missing:
         return Decision(Action.KEEP, Reason.MACHINE_STOPPED, f"{finding}.", look=routine, due=routine_due)

@@ -4,7 +4,7 @@ from nodelife.core.answers import Gone
 from nodelife.core.brakes import Brakes
 from nodelife.core.case import Case
 from nodelife.core.decision import Action, Decision, Look, Now, Phase, Verb, Write
-from nodelife.core.evidence import Evidence, Proof
+from nodelife.core.evidence import UNWITNESSED_RECHECK, Evidence, Proof
 from nodelife.core.holds import EVIDENCE_LIFETIME, held, stripped_while_ready
 from nodelife.core.ids import MachineId
 from nodelife.core.node import OUT_OF_SERVICE, retaint
@@ -13,7 +13,6 @@ from nodelife.core.reasons import Reason
 from nodelife.core.text import count, format_duration
 
 TAINT_STANDS = 2.0  # A Node that is deleted in the instant of its taint keeps its disks for six more minutes.
-_UNWITNESSED_RECHECK = 60.0
 
 
 def decide_suspected(case: Case, evidence: Evidence, suspicion: Gone, policy: Policy) -> Decision:
@@ -25,7 +24,7 @@ def decide_suspected(case: Case, evidence: Evidence, suspicion: Gone, policy: Po
         f"{case.machine_id} seems gone, but no Node in its subscription is heartbeating, "
         f"so the absence must last {format_duration(policy.unwitnessed_wait)}."
     )
-    due = min(evidence.alone_read_at + _UNWITNESSED_RECHECK, evidence.alone_since + policy.unwitnessed_wait)
+    due = min(evidence.alone_read_at + UNWITNESSED_RECHECK, evidence.alone_since + policy.unwitnessed_wait)
     return Decision(Action.HOLD, Reason.UNWITNESSED, message, Phase.WAITING, Look.PROOF, due=due)
 
 

@@ -44,6 +44,7 @@ class Verb(StrEnum):
     TAINT = "taint"
     UNTAINT = "untaint"
     BIND = "bind"
+    MARK = "mark"
 
 
 @dataclass(frozen=True, slots=True)

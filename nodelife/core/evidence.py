@@ -8,7 +8,10 @@ from nodelife.core.backoff import doubling
 from nodelife.core.machine import Machine
 from nodelife.core.reasons import Reason
 
+UNWITNESSED_RECHECK = 60.0
+
 _READS_KEPT = 12
+_LONGEST_GAP_IN_AN_ABSENCE = 2.5 * UNWITNESSED_RECHECK  # Time in which Azure gave no answer shows no absence.
 _QUEUE_BEHIND_OTHERS = 1.0  # When a gate reopens, Nodes whose read failed go last, so they cannot starve the rest.
 
 
@@ -47,7 +50,7 @@ class Evidence:
     checks: int = 0
     unchanged_checks: int = 0
     found_exactly: bool = False
-    missed_by_lists: bool = False
+    lists_mislead: bool = False
     power_read_at: float | None = None
     stopped_since: float | None = None
 
@@ -81,7 +84,7 @@ class Evidence:
     def overrule(self, answer: Exists) -> None:
         """The second look found the machine after all."""
         if self.suspicion and self.suspicion.read.operation.startswith("list"):
-            self.missed_by_lists = True
+            self.lists_mislead = True
         self.doubt = None
         self._record(answer, exact=True)
 
@@ -100,7 +103,8 @@ class Evidence:
         self.proof, self.doubt = Proof(answer, witnesses), None
 
     def absent_without_witness(self, answer: Gone, wait: float) -> None:
-        if self.alone_since is None:
+        unobserved = self.proof is None and answer.read.asked_at - self.alone_read_at > _LONGEST_GAP_IN_AN_ABSENCE
+        if self.alone_since is None or unobserved:
             self.alone_since = answer.read.answered_at
         self.alone_read_at, self.doubt, self.proof = answer.read.answered_at, None, None
         if answer.deleting or answer.read.asked_at >= self.alone_since + wait:
@@ -115,11 +119,13 @@ class Evidence:
             self.note(answer.read, "no answer")
             failures += 1
             retry_at = max(retry_at + _QUEUE_BEHIND_OTHERS, answer.read.answered_at + doubling(failures))
-        since = self.doubt.since if self.doubt else answer.read.asked_at if answer.read else self.since
+        since = self.doubt.since if self.doubt else answer.since
         self.doubt = Doubt(Reason.AZURE_UNKNOWN, answer.message, since, retry_at, failures)
 
     def _record(self, answer: Exists, exact: bool) -> None:
         previous, machine = self.found.machine if self.found else None, answer.machine
+        if self.found_exactly and self.stopped_since is not None and not exact and machine.power is not None:
+            self.lists_mislead |= not machine.is_shut_down
         if exact or machine.power is not None:
             self.power_read_at = answer.read.asked_at
             if not machine.is_shut_down or not _same_machine(previous, machine):

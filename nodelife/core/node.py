@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 TAINTS_ANNOTATION = "nodelife.io/taints"
 INSTANCE_ANNOTATION = "nodelife.io/instance"
 INSTANCE_UUID_ANNOTATION = "nodelife.io/instance-uuid"
+WRONG_ID_ANNOTATION = "nodelife.io/wrong-id"
 PAUSED_ANNOTATION = "nodelife.io/paused"
 IGNORE_MARK = "nodelife.io/ignore"
 MANAGED_LABEL = "kubernetes.azure.com/managed"
@@ -61,6 +62,15 @@ class Node:
     @property
     def is_ignored(self) -> bool:
         return "true" in (self.labels.get(IGNORE_MARK, "").lower(), self.annotations.get(IGNORE_MARK, "").lower())
+
+    @property
+    def is_marked_wrong(self) -> bool:
+        return WRONG_ID_ANNOTATION in self.annotations
+
+    @property
+    def was_evicted_as_gone(self) -> bool:
+        """An earlier leader's proof lives on in its taint. A stopped machine would have the shutdown taint too."""
+        return self.our_taints == (OUT_OF_SERVICE,)
 
     @property
     def our_taints(self) -> tuple[Taint, ...]:

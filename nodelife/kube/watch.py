@@ -32,6 +32,8 @@ class _Event(Shape, Generic[_Object]):
 class Sink(Protocol[_Sent]):
     def listed(self, items: Mapping[str, _Sent]) -> None: ...
 
+    def watching(self) -> None: ...
+
     def changed(self, name: str, item: _Sent | None) -> None:
         """None means deleted."""
 
@@ -125,6 +127,7 @@ class Watch(Generic[_Value]):
 
     def _opened(self, abort: Callable[[], None]) -> None:
         self._abort = abort
+        self._sink.watching()
         if self._restart.is_set():
             abort()
 

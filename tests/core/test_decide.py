@@ -41,7 +41,7 @@ def seen(power, *agos, provisioning="succeeded"):
 
 
 def unanswered(evidence):
-    evidence.first_look(Unknown("Azure answered 500.", NOW.steady + 5, read(0, 500)), exact=False)
+    evidence.first_look(Unknown("Azure answered 500.", NOW.steady, NOW.steady + 5, read(0, 500)), exact=False)
 
 
 def next_step(learned=None, *, pulse=Pulse.SILENT, policy=None, brakes=None, evicted_ago=None, **traits):

@@ -111,3 +111,10 @@ def test_bad_input_gets_one_sentence_that_names_the_cause_and_nothing_is_written
         assert (run.stdout, len(run.stderr.splitlines())) == ("", 1), run.stderr
         assert complaint in run.stderr and "hunter2" not in run.stderr
     assert sandbox.writes() == []
+
+
+def test_it_gives_up_where_lists_work_but_watches_do_not(sandbox):
+    sandbox.pool_with_ghost()
+    ApiProxy(sandbox).intercept = lambda method, path: 403 if "/nodes?watch" in path else None
+
+    assert "answered 403" in sandbox.nodelife("reconcile", "--silence=15s", expect=3).stderr.splitlines()[-1]

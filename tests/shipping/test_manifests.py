@@ -145,7 +145,7 @@ def test_the_policy_allows_only_our_own_taints_and_annotations(sandbox):
     ]
 
     assert [patch for patch in forbidden if "nodelife may" not in refusal(api.patch, node, patch)] == []
-    annotations = dict.fromkeys(("nodelife.io/taints", "nodelife.io/instance", "nodelife.io/instance-uuid"), "x")
+    annotations = {f"nodelife.io/{key}": "x" for key in ("taints", "instance", "instance-uuid", "wrong-id")}
     assert (
         refusal(api.patch, node, {"metadata": {"annotations": annotations}, "spec": {"taints": [theirs, *ours]}}) == ""
     )

@@ -95,10 +95,13 @@ class Cluster:
 
     def edit(self, node, edit):
         self._require_unchanged(node)
-        added = [taint for taint in edit.taints if taint not in node.taints]
-        self.before_write("untaint" if not added else "evict" if added[-1].effect == "NoExecute" else "taint", node)
+        taints = node.taints if edit.taints is None else edit.taints
+        if added := [taint for taint in taints if taint not in node.taints]:
+            self.before_write("evict" if added[-1].effect == "NoExecute" else "taint", node)
+        else:
+            self.before_write("mark" if edit.taints is None else "untaint", node)
         annotations = {key: value for key, value in {**node.annotations, **edit.annotations}.items() if value}
-        return self.put(replace(node, taints=edit.taints, annotations=annotations))
+        return self.put(replace(node, taints=taints, annotations=annotations))
 
     def delete(self, node):
         self._require_unchanged(node)

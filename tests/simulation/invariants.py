@@ -15,7 +15,7 @@ def check_safety(world):
     outside_the_model = 0
     for write in world.writes:
         assert write.by_leader, f"{write} came from a replica that did not hold the Lease"
-        if write.verb == "untaint":
+        if write.verb in ("untaint", "mark"):
             continue
         assert not _renewed(
             world, write.node.name, write.at - 15, write.at - FRESH_READ_LIFETIME - 2 * world.latency

@@ -29,7 +29,7 @@ class _DelayedTasks(Tasks):
     """A blocking call takes effect some time after it is made, and its result arrives some time after that."""
 
     def __init__(self, replica):
-        super().__init__(lambda job: replica.later(replica.run_job, job))
+        super().__init__(lambda lane, job: replica.later(replica.run_job, job))
         self._replica = replica
 
     def post(self, action, *, urgent=True):
@@ -84,7 +84,7 @@ class Replica:
             self.tasks.deliver(partial(self.controller.view.lost, feed))
         self.relist_soon()
 
-    def relist_soon(self):
+    def relist_soon(self, *feeds):
         self._watching = False
         if not self._listing:
             self._listing = True

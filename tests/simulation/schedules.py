@@ -21,7 +21,7 @@ _FAULTS = {
 _KINDS = [
     *["stall", "stall pool", "delete", "create", "deny"] * 3,
     *["empty lists", "stop", "delete pool", "kill leader"] * 2,
-    *["delete slowly", "delete group", "start", "throttle", "no role", "server error", "reset"],
+    *["delete slowly", "delete group", "stop", "throttle", "no role", "server error", "reset"],
     *["cut off leader", "dead watch", "api outage", "lock"],
 ]
 # The longest backoff, the longest wait between checks, the minimum age and the unwitnessed wait, with some slack.
@@ -100,8 +100,10 @@ def _take(world, step):
         case "create":
             world.delete(vm)
             world.create(first, lag=min(step.seconds, 240) * (step.variant % 2), replace_node=step.variant % 4 < 2)
-        case "stop" | "start":
-            return world.set_power(vm, "deallocated" if step.kind == "stop" else "running")
+        case "stop":
+            world.set_power(vm, "deallocated")
+            if step.variant % 3:
+                world.timeline.after(step.seconds, world.set_power, vm, "running")
         case "delete pool":
             return world.cloud.delete(world.cloud.sets.get(vm.owner.id.lower()) if vm.owner else vm)
         case "delete group":

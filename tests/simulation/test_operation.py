@@ -174,7 +174,7 @@ def test_a_renewal_that_a_dead_watch_missed_still_stops_the_write(world):
     world.run_for(12)
 
     assert [request.operation for request in world.requests][:2] == ["list-vms", "get-vm"]
-    assert world.writes == []
+    assert world.verbs(vm) == ["mark"]
 
 
 def test_a_failing_write_backs_off_is_reported_once_and_succeeds_later():
@@ -227,3 +227,61 @@ def test_nothing_is_kept_of_nodes_that_have_come_and_gone(world, pool):
     assert len(world.cluster.nodes) == len(pool)
     assert not [case for case in gc.get_objects() if isinstance(case, Case) and case.node.name.startswith("spot")]
     assert set(world.leader.controller.view.stamps) == {vm.hostname for vm in pool}
+
+
+def test_a_standby_keeps_no_hold_that_the_leader_has_lifted(world, pool):
+    world.start()
+    world.delete(pool[0])
+    world.run_for(25)
+    reborn = world.create(pool[0])
+    world.run_for(600)
+    world.delete(reborn)
+    world.kill_leader()
+    world.run_for(90)
+
+    assert world.verbs(pool[0]) == ["evict", "untaint", "evict", "delete"]
+
+
+def test_an_operator_can_lift_a_wrong_id_hold_by_removing_its_annotation(world, pool):
+    def annotate(annotations):
+        world.cluster.put(replace(world.cluster.nodes[pool[0].hostname], annotations=annotations))
+        world.run_for(90)
+
+    world.delete(pool[0])
+    annotate({"nodelife.io/wrong-id": "true"})
+    assert (world.writes, world.reason(pool[0])) == ([], "WrongID")
+
+    annotate({})
+    assert world.verbs(pool[0]) == ["evict", "delete"]
+
+
+def test_a_taint_that_is_always_undone_is_added_ever_more_slowly():
+    world, (ghost,) = cluster_with_ghosts(Policy())
+
+    def strip(kind, name, node):
+        if kind == "node" and node and node.taints:
+            world.timeline.after(0.1, lambda: world.cluster.put(replace(node, taints=())))
+
+    world.cluster.watchers.append(strip)
+    world.start()
+    world.run_for(600)
+
+    assert 5 < len(world.writes) < 20
+    assert world.reason(ghost) == "WriteFailed"
+
+
+def test_a_write_that_was_refused_does_not_use_up_the_cap():
+    world, (refused, other) = cluster_with_ghosts(Policy(max_deletions=1), ghosts=2)
+    record = world.cluster.before_write
+
+    def refuse_one(verb, node):
+        if node.name == refused.hostname:
+            raise KubeError("Forbidden.", 403)
+        record(verb, node)
+
+    world.cluster.before_write = refuse_one
+    world.cluster.put(replace(world.cluster.nodes[other.hostname], created=world.cluster.time() - 280))
+    world.start()
+    world.run_for(60)
+
+    assert world.verbs(other) == ["evict", "delete"]

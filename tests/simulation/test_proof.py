@@ -8,7 +8,8 @@ import pytest
 from nodelife.core.policy import Policy
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
-from nodelife.sandbox.exchange import failure
+from nodelife.sandbox.exchange import Response, failure
+from nodelife.sandbox.resources import vm_json
 from tests.simulation.world import World
 
 
@@ -170,14 +171,15 @@ def test_a_node_that_renews_after_proof_is_untainted_and_held_until_its_machine_
     world.outage(pool[0].id, faults.denial, 1000)
     world.stall(pool[:1], 25)
     world.run_for(60)
-    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint"], "WrongID")
+    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint", "mark"], "WrongID")
 
+    world.kill_leader()
     world.stall(pool[:1], 400)
     world.run_for(900)
-    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint"], "WrongID")
+    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint", "mark"], "WrongID")
 
     world.run_for(700)
-    assert world.reason(pool[0]) == "Heartbeating"
+    assert (world.reason(pool[0]), world.cluster.nodes[pool[0].hostname].annotations) == ("Heartbeating", {})
 
 
 def test_proof_older_than_two_minutes_is_read_again_before_acting(world, pool):
@@ -278,3 +280,48 @@ def test_one_machine_whose_read_always_fails_does_not_starve_its_group(world, po
     world.run_for(200)
 
     assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["evict", "delete"])
+
+
+def test_a_newer_list_that_shows_the_machine_reopens_the_proof(world, pool):
+    world.outage(HOME.id, faults.empty_lists, 22)
+    world.outage(pool[0].id, faults.denial, 22)
+    world.stall(pool[:1])
+    world.run_for(22)
+    assert world.verbs(pool[0]) == ["evict"]
+
+    world.stall(pool[1:2])
+    world.run_for(200)
+    assert world.verbs(pool[0]) == ["evict", "untaint"]
+
+
+def test_time_in_which_azure_gave_no_answer_is_no_part_of_an_unwitnessed_absence(world):
+    (lone,) = world.join(world.cloud.plain_vms("lone", 1))
+    world.start()
+    world.stall([lone])
+    world.outage(HOME.id, faults.denial, 40)
+    world.outage(HOME.id, faults.server_error, 640)
+    world.outage(HOME.id, faults.denial, 1100)
+    world.run_for(2000)
+
+    assert world.writes == []
+
+
+def test_a_list_with_a_stale_power_state_neither_stops_the_taint_nor_keeps_up_the_reads(world, pool):
+    stale = Response(200, {"value": [vm_json(vm, with_view=True) for vm in pool]})
+    world.outage(HOME.id, lambda request: stale if request.is_list else None)
+    world.set_power(pool[0], "deallocated")
+    world.run_for(3600)
+
+    assert world.verbs(pool[0]) == ["taint"]
+    assert len(world.requests) < 25
+
+
+def test_a_witness_that_answers_does_not_end_its_groups_backoff(world, pool):
+    ghosts = world.join(world.cloud.scale_set("batch", 100))
+    world.outage(ghosts[0].owner.id, lambda request: None if request.is_list else faults.server_error(request))
+    world.run_for(15)
+    for vm in ghosts:
+        world.delete(vm)
+    world.run_for(3600)
+
+    assert len(world.requests) < 200

@@ -11,7 +11,7 @@ def test_a_machine_that_lists_omit_is_saved_by_the_second_look(world, pool):
     world.stall(pool[:1])
     world.run_for(300)
 
-    assert world.writes == []
+    assert world.disruptions == []
     assert world.reason(pool[0]) == "MachineExists"
 
 
@@ -25,7 +25,7 @@ def test_an_outage_that_ends_mid_proof_is_caught_by_the_witness_before(world, po
     world.stall(pool[:1])
     world.run_for(120)
 
-    assert world.writes == []
+    assert world.disruptions == []
     assert world.reason(pool[0]) == "Contradicted"
 
 
@@ -35,7 +35,7 @@ def test_an_outage_that_begins_mid_proof_is_caught_by_the_witness_after(world, p
     world.stall(pool[:1])
     world.run_for(120)
 
-    assert world.writes == []
+    assert world.disruptions == []
     assert [request.status for request in world.requests[:4]] == [200, 200, 404, 404]
 
 
@@ -50,14 +50,14 @@ def test_a_heartbeat_vetoes_the_evidence_that_was_gathered_before_it(world, pool
     world.cluster.set_paused(False)
     world.run_for(120)
 
-    assert world.writes == []
+    assert world.disruptions == []
 
 
 def test_a_new_machine_that_azure_does_not_show_yet_is_saved_by_the_minimum_age(world, pool):
     fresh = world.create(replace(pool[0], name="9", hostname="pool000009"), lag=240)
     world.stall([fresh])
     world.run_for(200)
-    assert world.writes == []
+    assert world.disruptions == []
     assert world.reason(fresh) == "TooYoung"
 
     world.run_for(200)
@@ -78,4 +78,4 @@ def test_a_new_uid_under_the_same_name_inherits_no_proof(world, pool):
     world.cluster.set_paused(False)
     world.run_for(60)
 
-    assert world.writes == []
+    assert world.disruptions == []

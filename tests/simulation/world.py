@@ -50,6 +50,10 @@ class World:
         self.replicas.append(Replica(self, f"replica-{self._started}"))
         return self.replicas[-1]
 
+    @property
+    def disruptions(self):
+        return [write for write in self.writes if write.verb in ("taint", "evict", "delete")]
+
     def verbs(self, vm):
         return [write.verb for write in self.writes if write.node.name == vm.hostname]
 
