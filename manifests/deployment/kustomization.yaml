@@ -4,6 +4,9 @@ resources:
   - ../base
   - deployment.yaml
   - disruption-budget.yaml
+images:
+  - name: registry.invalid/nodelife
+    newName: registry.invalid/nodelife # Yours goes here.
 # components:
 #   - ../workload-identity # In place of the Secret nodelife-azure.
 #   - ../live # Ends the dry run.

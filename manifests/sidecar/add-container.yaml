@@ -1,4 +1,4 @@
-# No readiness probe: nodelife must not make the cloud-controller-manager's pod unready.
+# No readiness probe: a watch of ours that is out of sync says nothing about the cloud-controller-manager.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -142,6 +142,12 @@ def config_from_file(path: str | None, environ: Mapping[str, str], *, use_cli: b
 
 def parse_config(raw: bytes | None, source: str, environ: Mapping[str, str], *, use_cli: bool = False) -> AzureConfig:
     pairs = [] if raw is None else read_document(raw, source)
+    if ("kind", "Secret") in pairs:
+        raise ConfigError(f"{source} is a Secret's manifest, whose data is still base64: use --cloud-config-secret.")
+    if curly := next(
+        filter(None, (re.match("[\u2018\u201c]([A-Za-z]+)[\u2019\u201d]", key) for key, _ in pairs)), None
+    ):
+        raise ConfigError(f"{source} has curly quotes around the key {curly[1]}.")
     values: dict[str, Any] = {}
     for setting in SETTINGS:
         candidates = [_convert(setting, environ.get(name, ""), f"The variable {name}") for name in setting.variables]

@@ -112,7 +112,7 @@ class Requester:
 
     def _refused(self, call: Call, reply: Reply, problem: Problem, read: Read) -> Unknown:
         scope, code = call.scope, problem.code.lower()
-        detail = f": {excerpt(problem.message, 200).rstrip('.')}" if problem.message else ""
+        detail = f": {excerpt(problem.message, 600).removesuffix('.')}" if problem.message else ""
         message = f"Azure answered {f'{reply.status} {read.code}'.strip()} about {scope}{detail}."
         retry_after = parse_retry_after(reply.headers.get("retry-after"), reply.headers.get("date"))
         if reply.status == 429:

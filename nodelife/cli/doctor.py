@@ -8,6 +8,7 @@ from nodelife.cli import options
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.core.policy import Policy
+from nodelife.core.text import count
 
 
 @click.command(cls=Command)
@@ -44,4 +45,9 @@ def doctor(**flags: Any) -> Exit:
             screen.labelled(
                 check.verdict, [f"{check.name}: {check.message}", check.mend and f"To mend: {check.mend}"], 6
             )
+        verdicts = [check.verdict for check in checks]
+        screen.say()
+        screen.say(
+            f"{count(verdicts.count(Verdict.FAIL), 'failure')}, {count(verdicts.count(Verdict.WARN), 'warning')}."
+        )
     return Exit.SETTLED if healthy else Exit.COULD_NOT_START

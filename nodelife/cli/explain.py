@@ -82,11 +82,9 @@ def _as_json(report: "Explanation") -> dict[str, object]:
 def _print_chain(report: "Explanation") -> None:
     screen, case, decision = Screen(), report.outcome.case, report.outcome.decision
     machine_id = case.standing.machine_id
-    requests = [
-        f"{number}. {entry.purpose}: {entry.read.operation} {entry.read.resource.rpartition('Microsoft.Compute/')[2]}"
-        f" -> {entry.read.status or 'no reply'} {entry.read.code}"
-        for number, entry in enumerate(_chain(case), 1)
-    ]
+    requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(_chain(case), 1)]
+    if case.doubt and not requests:
+        requests = [case.doubt.message]
     parsed = [case.node.provider_id or "None."]
     if machine_id:
         parsed = [str(machine_id), f"group {machine_id.scope.group}", f"subscription {machine_id.scope.subscription}"]

@@ -26,6 +26,8 @@ def orphans(**flags: Any) -> Exit:
     """List machines that have no Node, or delete them."""
     if flags["delete"] and len(flags["scale_set"]) != 1:
         raise click.UsageError("--delete needs exactly one --scale-set.")
+    if (flags["yes"] or flags["force"]) and not flags["delete"]:
+        raise click.UsageError("--yes and --force go with --delete.")
     return _delete(flags) if flags["delete"] else _list(flags)
 
 
@@ -51,7 +53,12 @@ def _delete(flags: options.Flags) -> Exit:
     screen = Screen(stderr=as_json)
     with progress("Reading the Nodes") as shown:
         plan = (removal := OrphanRemoval(access, flags["scale_set"][0])).plan(shown.tell)
+    scale_set = removal.scale_set
+    screen.say(f"Cluster {access.kube.host}, subscription {scale_set.subscription}, group {scale_set.group}.")
+    screen.say()
     _print_table(screen, plan.survey)
+    if plan.doomed and plan.is_whole_set:
+        screen.say(f"No machine of {scale_set} is a Node of this cluster. Make sure that it is not another's.", "red")
     if spared := [machine.id.name for machine in plan.survey.orphans if machine not in plan.doomed]:
         screen.say(f"Left alone, since they are deallocated or may be: {', '.join(spared)}.")
     doomed, deleted = count(len(plan.doomed), "instance"), []
@@ -63,6 +70,11 @@ def _delete(flags: options.Flags) -> Exit:
         try:
             with progress("Taking the resource lock") as shown:
                 deleted = removal.carry_out(plan, shown.tell, force=flags["force"] or access.azure.config.force_delete)
+        except KeyboardInterrupt:
+            if removal.requested:
+                names = ", ".join(machine.id.name for machine in removal.requested)
+                click.echo(f"nodelife: Azure may go on deleting the instances {names}.", err=True)
+            raise
         except ScaleInFailed as failure:
             click.echo(f"nodelife: {printable(str(failure))}", err=True)
             return Exit.UNDECIDED
@@ -94,6 +106,7 @@ def _as_json(survey: "Survey") -> dict[str, object]:
             "edgeZone": machine.edge_zone or None,
             "powerState": machine.power,
             "provisioningState": machine.provisioning,
+            "leaseIsLive": survey.has_live_lease(machine.hostname),
             "bootstrapError": machine.bootstrap_error or None,
         }
         for machine in survey.orphans
@@ -102,15 +115,19 @@ def _as_json(survey: "Survey") -> dict[str, object]:
 
 
 def _print_table(screen: Screen, survey: "Survey") -> None:
-    rows = [
-        Row(
-            (m.pool, m.id.name, format_duration(_age(m, survey)), m.size, m.edge_zone or m.zone, m.state),
-            [f"Bootstrap: {m.bootstrap_error}"] if m.bootstrap_error else [],
-        )
-        for m in survey.orphans
-    ]
-    if rows:
-        screen.table(("SET", "INSTANCE", "AGE", "SIZE", "ZONE", "STATE"), rows)
+    for pool in dict.fromkeys(machine.pool for machine in survey.orphans):
+        screen.say(pool, "bold")
+        rows = [_row(machine, survey) for machine in survey.orphans if machine.pool == pool]
+        screen.table(("INSTANCE", "AGE", "SIZE", "ZONE", "STATE"), rows)
         screen.say()
-    screen.say(f"Machines older than 15m with no Node: {len(rows)}.")
+    among = " among those that could be read" if survey.unseen else ""
+    screen.say(f"Machines older than 15m with no Node{among}: {len(survey.orphans)}.")
     screen.unseen(survey.unseen)
+
+
+def _row(machine: Machine, survey: "Survey") -> Row:
+    notes = [f"Bootstrap: {machine.bootstrap_error}"] if machine.bootstrap_error else []
+    if survey.has_live_lease(machine.hostname):
+        notes.append(f"The Lease {machine.hostname} is live, so its Node was deleted: restart that kubelet.")
+    age = format_duration(_age(machine, survey), short=True)
+    return Row((machine.id.name, age, machine.size, machine.edge_zone or machine.zone, machine.state), notes)

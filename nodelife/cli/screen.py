@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.status import Status
 
-_GAP = 2
 _INDENT = "    "
 _STYLES = {
     "delete": "red", "evict": "red", "fail": "bold red", "taint": "yellow", "hold": "yellow", "warn": "yellow",
@@ -60,17 +59,26 @@ class Screen:
                 shown = "" if number or index else label
                 self._print([(f"{shown:<{width}}", _STYLES.get(label, "bold")), (line, "")])
 
-    def table(self, headers: Sequence[str], rows: Sequence[Row]) -> None:
-        """Nothing is cut short: columns that do not fit go on a second line. Equal notes are given once, below."""
-        grid = [[printable(cell) or "-" for cell in cells] for cells in (headers, *(row.cells for row in rows))]
+    def table(self, headers: Sequence[str], rows: Sequence[Row], *, optional: int = 0) -> None:
+        """Nothing is cut short. Equal notes are given once, below their last row.
+
+        Where the screen is too narrow, the last `optional` columns become a note, and then a long first cell gets a
+        line to itself.
+        """
+        grid = [[printable(cell) for cell in cells] for cells in (headers, *(row.cells for row in rows))]
         widths = [max(len(cells[column]) for cells in grid) for column in range(len(headers))]
-        lines = self._fit(widths)
+        kept = len(widths) - (optional if sum(widths) + len(widths) > self._console.width else 0)
+        widths = widths[:kept]
+        gap = 2 if sum(widths) + 2 * (kept - 1) <= self._console.width else 1
+        widths[0] = max(len(headers[0]), min(widths[0], self._console.width - sum(widths[1:]) - gap * (kept - 1)))
         for number, cells in enumerate(grid):
-            for index, columns in enumerate(lines):
-                parts = [
-                    (cells[c].ljust(widths[c] + _GAP), _STYLES.get(cells[c], "") if number else "bold") for c in columns
-                ]
-                self._print([(_INDENT if index else "", ""), *parts])
+            if len(cells[0]) > widths[0]:
+                self._print([(cells[0], "")])
+                cells[0] = " "
+            styles = [_STYLES.get(cell, "") if number else "bold" for cell in cells]
+            self._print([((cells[c] or "-").ljust(widths[c] + gap), styles[c]) for c in range(kept)])
+            if number and (rest := [f"{grid[0][c].lower()} {cells[c]}" for c in range(kept, len(cells)) if cells[c]]):
+                self.say(", ".join(rest), first=_INDENT)
             if number and (number == len(rows) or rows[number].notes != rows[number - 1].notes):
                 for note in rows[number - 1].notes:
                     self.say(note, "dim", first=_INDENT)
@@ -79,17 +87,6 @@ class Screen:
         for gap in gaps:
             self.say()
             self.say(f"Could not see {gap}", "yellow")
-
-    def _fit(self, widths: list[int]) -> list[list[int]]:
-        lines: list[list[int]] = [[]]
-        used = 0
-        for column, width in enumerate(widths):
-            if lines[-1] and used + width > self._console.width:
-                lines.append([])
-                used = len(_INDENT)
-            lines[-1].append(column)
-            used += width + _GAP
-        return lines
 
     def _print(self, parts: list[tuple[str, str]]) -> None:
         from rich.text import Text

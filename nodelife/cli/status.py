@@ -53,6 +53,7 @@ def _node_json(node: "NodeStatus") -> dict[str, object]:
     return outcome_json(node.outcome) | {
         "instance": node.instance,
         "pool": node.pool,
+        "ready": node.outcome.case.node.ready,
         "heartbeatAgeSeconds": None if node.heartbeat_age is None else round(node.heartbeat_age),
         "powerState": machine.power if machine else None,
         "provisioningState": machine.provisioning if machine else None,
@@ -73,7 +74,7 @@ def _print_tables(report: "Status", *, every_node: bool, wide: bool) -> None:
     shown = attention + [node for node in report.nodes if every_node and not node.needs_attention]
     if shown:
         headers = ("NODE", "HEARD", "MACHINE", "WOULD", "REASON", *(("SIZE", "ZONE", "GPU") if wide else ()))
-        screen.table(headers, [_row(node, wide) for node in shown])
+        screen.table(headers, [_row(node, wide) for node in shown], optional=3 * wide)
         screen.say()
     screen.say(f"Needing attention: {len(attention)} of {count(len(report.nodes), 'Node')}.")
     for name in report.stray_leases:
@@ -85,11 +86,17 @@ def _row(node: "NodeStatus", wide: bool) -> Row:
     decision, machine = node.outcome.decision, node.machine
     cells = [
         node.outcome.case.node.name,
-        "never" if node.heartbeat_age is None else format_duration(node.heartbeat_age),
+        "never" if node.heartbeat_age is None else format_duration(node.heartbeat_age, short=True),
         machine.state if machine else node.instance,
         decision.action,
         decision.reason,
     ]
     if wide:
         cells += [node.size, (machine and machine.edge_zone) or node.zone, node.gpu]
-    return Row(cells, [*([] if decision.reason is Reason.HEARTBEATING else [decision.message]), *node.flags.values()])
+    return Row(
+        cells,
+        [
+            *([] if decision.reason in (Reason.HEARTBEATING, Reason.TERMINATING) else [decision.message]),
+            *node.flags.values(),
+        ],
+    )

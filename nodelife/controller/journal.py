@@ -55,7 +55,7 @@ class Journal:
         verb = decision.action if decision.write.disrupts else decision.write.verb
         if decision.write.disrupts:
             case.announced |= {decision.reason}
-        self.log.info(f"would {verb}", **_fields(case, decision), **_record(case, decision))
+        self.log.info(f"would {verb}", **_fields(case, decision))
 
     def wrote(self, case: Case, decision: Decision) -> None:
         assert decision.write
@@ -121,7 +121,7 @@ def _fields(case: Case, decision: Decision) -> dict[str, str]:
 
 def _record(case: Case, decision: Decision) -> dict[str, Any]:
     """Events last an hour, so the line for a deletion holds what it takes to judge it or to restore the Node."""
-    if decision.action is not Action.DELETE or (decision.write and decision.write.edit and not case.rehearsed):
+    if not decision.write or decision.write.verb is not Verb.DELETE:
         return {}
     node = case.node
     return {

@@ -18,8 +18,14 @@ class Read:
     asked_at: float
     answered_at: float
 
+    @property
+    def short_name(self) -> str:
+        """The scale set and the machine, or else the group."""
+        parts = self.resource.split("/")
+        return "/".join(parts[8::2] or parts[4:5])
+
     def __str__(self) -> str:
-        return f"{self.operation} {self.resource}: {self.status or 'no reply'} {self.code}".rstrip()
+        return f"{self.operation} {self.short_name}: {self.status or 'no reply'} {self.code}".rstrip()
 
 
 @dataclass(frozen=True, slots=True)

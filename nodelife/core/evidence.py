@@ -116,7 +116,7 @@ class Evidence:
             return
         failures, retry_at = self.doubt.failures if self.doubt else 0, answer.retry_at
         if answer.read:
-            self.note(answer.read, "no answer")
+            self.note(answer.read, "failed read")
             failures += 1
             retry_at = max(retry_at + _QUEUE_BEHIND_OTHERS, answer.read.answered_at + doubling(failures))
         since = self.doubt.since if self.doubt else answer.since

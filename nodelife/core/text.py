@@ -13,13 +13,13 @@ def parse_duration(text: str) -> float:
     return float(sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_TERM, text)))
 
 
-def format_duration(seconds: float) -> str:
-    """The two largest units, such as `1h30m`."""
+def format_duration(seconds: float, *, short: bool = False) -> str:
+    """The two largest units, such as `1h30m`, or only the largest."""
     rest = max(0, round(seconds))
     for large, large_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if rest >= large:
             remainder = rest % large // small
-            return f"{rest // large}{large_unit}" + (f"{remainder}{small_unit}" if remainder else "")
+            return f"{rest // large}{large_unit}" + (f"{remainder}{small_unit}" if remainder and not short else "")
     return f"{rest}s"
 
 

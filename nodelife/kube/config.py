@@ -67,7 +67,22 @@ class KubeSource:
             raise ConfigError(f"Cannot use {self}: {self._cause(error)}.") from None
         if not re.match(r"https?://[^/\s]", configuration.host or ""):
             raise ConfigError(f"Cannot use {self}: its cluster has no server address.")
+        if not (configuration.auth_settings() or configuration.cert_file) and (cause := self._why_anonymous()):
+            raise ConfigError(f"Cannot use {self}: {cause}.")
         return configuration
+
+    def _why_anonymous(self) -> str | None:
+        """The library goes on without credentials where a user is missing or its plugin fails."""
+        documents = [yaml.safe_load(path.read_bytes()) for path in self.paths]
+        context = self.context or next((d["current-context"] for d in documents if d.get("current-context")), None)
+        name = _entries(documents, "context").get(str(context), {}).get("user")
+        user = _entries(documents, "user").get(str(name))
+        if name and user is None:
+            return f"it has no user named {excerpt(str(name), 80)!r}"
+        if user and isinstance(plugin := user.get("exec"), dict):
+            command = excerpt(str(plugin.get("command")))
+            return f"its credential plugin {command} is missing or gave no token; `kubectl get nodes` shows why"
+        return None
 
     def _cause(self, error: Exception) -> str:
         text = str(error)
@@ -84,14 +99,20 @@ class KubeSource:
         return "it does not have the shape of a kubeconfig"
 
 
-def _named_files(document: dict[str, Any]) -> list[str]:
-    names = []
-    for section in ("cluster", "user"):
+def _entries(documents: list[dict[str, Any]], section: str) -> dict[str, dict[str, Any]]:
+    """The clusters, users or contexts by name. The first of a name wins."""
+    found: dict[str, dict[str, Any]] = {}
+    for document in documents:
         entries = document.get(f"{section}s")
         for entry in entries if isinstance(entries, list) else ():
-            if isinstance(entry, dict) and isinstance(body := entry.get(section), dict):
-                names += [body[key] for key in _FILE_KEYS if isinstance(body.get(key), str)]
-    return names
+            if isinstance(entry, dict) and isinstance(body := entry.get(section) or {}, dict):
+                found.setdefault(str(entry.get("name")), body)
+    return found
+
+
+def _named_files(document: dict[str, Any]) -> list[str]:
+    bodies = [body for section in ("cluster", "user") for body in _entries([document], section).values()]
+    return [body[key] for body in bodies for key in _FILE_KEYS if isinstance(body.get(key), str)]
 
 
 def _read_if_there(path: Path) -> bytes:

@@ -1,5 +1,6 @@
 """Checks a set-up without changing anything. One failure does not stop the checks that can do without it."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -7,19 +8,21 @@ from nodelife.azure.wire import NoReply
 from nodelife.controller.access import AzureAccess, Sources
 from nodelife.controller.view import LEASE_LIFETIME
 from nodelife.core.errors import NodelifeError
-from nodelife.core.node import Node
+from nodelife.core.node import PAUSED_ANNOTATION, Node
 from nodelife.core.policy import Policy
 from nodelife.core.standing import standing_of
 from nodelife.core.text import count, excerpt, parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.cluster import HEARTBEATS, NODES
+from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE, Need, Permission, is_allowed
 from nodelife.kube.shapes import Shape, lock_from
 from nodelife.reports.checks import Check, Verdict
-from nodelife.reports.doctor_azure import check_groups
+from nodelife.reports.doctor_azure import check_binding, check_groups
 
+_MEND_CONFIGURATION = "Correct that, or point --cloud-config or --cloud-config-secret at another azure.json."
+_MEND_NETWORK = "Check the address, the network path and any proxy. REQUESTS_CA_BUNDLE names a private authority."
 _MEND_SIGN_IN = "Check that the identity exists and is assigned to this machine or pod, and that its secret is current."
 
 
@@ -46,7 +49,10 @@ def examine(sources: Sources, policy: Policy, wanted: Collection[Permission]) ->
     if azure:
         now = kube.cluster_time()
         ages = {name: now - (parse_timestamp(stamp) or 0) for name, stamp in stamps.items()}
-        yield from check_groups(azure.compute, nodes, ages, policy)
+        yield from dict.fromkeys(check_groups(azure.compute, nodes, ages, policy))
+        if policy.bind_by_uuid:
+            yield check_binding(azure, nodes, policy)
+    yield from _check_brakes(kube)
     yield _check_cloud_controller(kube)
 
 
@@ -54,7 +60,7 @@ def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], Az
     try:
         azure = AzureAccess(sources, kube)
     except NodelifeError as error:
-        return [Check("configuration", Verdict.FAIL, str(error), "See docs/configuration.md.")], None
+        return [Check("configuration", Verdict.FAIL, str(error), _MEND_CONFIGURATION)], None
     connection = azure.connection.current
     zone = f" The edge zone is {excerpt(azure.config.edge_zone)}." if azure.config.edge_zone else ""
     message = f"Read {azure.config.source}. The identity is the {connection.identity.description.removeprefix('the ')}."
@@ -62,8 +68,10 @@ def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], Az
     try:
         connection.sign_in()
     except NodelifeError as error:
-        mend = _MEND_SIGN_IN if isinstance(error, NoReply) else "See docs/configuration.md."
-        mend = "Run `az login`." if sources.azure_cli else mend
+        mend = _MEND_CONFIGURATION
+        if isinstance(error, NoReply):
+            mend = "Install the Azure CLI, and run `az login`." if sources.azure_cli else _MEND_SIGN_IN
+            mend = _MEND_NETWORK if str(error).startswith("Cannot reach") else mend
         return [*checks, Check("sign-in", Verdict.FAIL, f"{str(error).rstrip('.')}.", mend)], None
     cloud = connection.cloud()
     return [*checks, Check("sign-in", Verdict.OK, f"Got a token for {cloud.name} at {cloud.endpoint}.")], azure
@@ -88,9 +96,20 @@ def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
     reasons = Counter(skip.reason for node in nodes if (skip := standing_of(node, policy).skip))
     why = f": {', '.join(f'{number} {reason}' for reason, number in reasons.most_common())}" if reasons else ""
     message = f"{count(len(nodes), 'Node')}, {reasons.total()} skipped{why}."
-    if reasons.total() < len(nodes):
+    if reasons.total() < len(nodes) or policy.bind_by_uuid:
         return Check("nodes", Verdict.OK, message)
     return Check("nodes", Verdict.WARN, message, "Nothing is judged. With no Azure cloud provider, use --bind-by-uuid.")
+
+
+def _check_brakes(kube: KubeClient) -> Iterator[Check]:
+    reader = ClusterReader(kube)
+    with contextlib.suppress(KubeError):  # The missing permission has been named.
+        if reader.paused():
+            mend = f"kubectl annotate namespace {paths.SYSTEM} {PAUSED_ANNOTATION}-"
+            yield Check("brakes", Verdict.WARN, "nodelife is paused, so nothing is evicted or deleted.", mend)
+        if (lock := reader.lock()).blocks(kube.cluster_time()):
+            message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, so nothing is evicted or deleted."
+            yield Check("brakes", Verdict.WARN, message, "Wait until it lets go.")
 
 
 def _check_cloud_controller(kube: KubeClient) -> Check:

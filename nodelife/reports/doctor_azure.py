@@ -3,20 +3,26 @@
 import math
 import uuid
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing.pool import ThreadPool
 
 from nodelife.azure.compute import Compute
+from nodelife.azure.inventory import group_machines
 from nodelife.azure.patience import patiently
+from nodelife.controller.access import AzureAccess
 from nodelife.controller.view import LEASE_LIFETIME
 from nodelife.core.answers import Exists, Gone, Listing, Unknown
+from nodelife.core.errors import ConfigError
 from nodelife.core.ids import MachineId, Scope
+from nodelife.core.machine import vm_ids_for
 from nodelife.core.node import Node
 from nodelife.core.policy import Policy
 from nodelife.core.standing import standing_of
+from nodelife.core.text import count
 from nodelife.reports.checks import Check, Verdict
 
 _TRIED = 3
+_MEND_NETWORK = "Check the network path to Azure, and any proxy."
 _SCALE_SET_READS = (
     "Microsoft.Compute/virtualMachineScaleSets/read and Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read"
 )
@@ -34,14 +40,36 @@ def check_groups(compute: Compute, nodes: list[Node], ages: Mapping[str, float],
         alive = [id_ for node, id_ in groups[group] if node.is_ready or ages.get(node.name, math.inf) < LEASE_LIFETIME]
         return list(_check_group(compute, group, alive))
 
-    with ThreadPoolExecutor(8) as pool:
-        for checks in pool.map(check, groups):
+    answering = True
+    with ThreadPool(8) as pool:  # Its threads are daemons, so Ctrl-C need not wait for Azure.
+        for checks in pool.imap(check, groups):
+            answering &= all(check.mend != _MEND_NETWORK for check in checks)
             yield from checks
+    if not answering:
+        return
     workers = [group for group, members in groups.items() if not all(node.is_control_plane for node, _ in members)]
     for subscription in dict.fromkeys(group.subscription for group in workers):
         yield from _check_role_scope(
             compute, subscription, [g.group for g in workers if g.subscription == subscription]
         )
+
+
+def check_binding(azure: AzureAccess, nodes: list[Node], policy: Policy) -> Check:
+    try:
+        group = azure.config.home_scope("--bind-by-uuid")
+    except ConfigError as error:
+        return Check("binding", Verdict.FAIL, str(error), "Set both to where the machines are.")
+    azure.compute.requester.forgive()
+    if isinstance(machines := group_machines(azure.compute, azure.cache, group), Unknown):
+        mend = f"Check subscriptionId and resourceGroup, and give the identity the reader role on {group.group_id}."
+        return Check("binding", Verdict.FAIL, machines.message, mend)
+    vm_ids = {machine.vm_id for machine in machines}
+    unbound = [node for node in nodes if standing_of(node, policy).may_bind]
+    matched = sum(bool(vm_ids & vm_ids_for(node.system_uuid)) for node in unbound)
+    message = f"{matched} of {count(len(unbound), 'unbound Node')} match a machine in group {group.group}."
+    if matched == len(unbound):
+        return Check("binding", Verdict.OK, message)
+    return Check("binding", Verdict.WARN, message, "If the others run in Azure, check resourceGroup and the role.")
 
 
 def _check_group(compute: Compute, group: Scope, alive: list[MachineId]) -> Iterator[Check]:
@@ -50,7 +78,9 @@ def _check_group(compute: Compute, group: Scope, alive: list[MachineId]) -> Iter
         yield Check(name, Verdict.WARN, "No Node in it is heartbeating, so there is no machine to try.")
     for in_scale_set in (True, False):
         if candidates := [id_ for id_ in alive if (id_.scope.scale_set is not None) == in_scale_set][:_TRIED]:
-            yield from _check_reads(compute, name, candidates)
+            yield from (checks := list(_check_reads(compute, name, candidates)))
+            if checks[-1].mend == _MEND_NETWORK:  # Each further try would cost a whole timeout.
+                return
 
 
 def _check_reads(compute: Compute, name: str, candidates: list[MachineId]) -> Iterator[Check]:
@@ -87,7 +117,7 @@ def _mend(answer: Unknown, grant: str) -> str:
         return grant
     if status in (401, 404):
         return "Check that the cloud and the tenant are those of this subscription."
-    return "Check the network path to Azure, or try again later."
+    return _MEND_NETWORK if answer.read and not status else "Azure is throttling or failing. Try again later."
 
 
 def _check_role_scope(compute: Compute, subscription: str, groups: list[str]) -> Iterator[Check]:

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 from nodelife.controller.access import Access
 from nodelife.controller.one_shot import Outcome
+from nodelife.controller.view import LEASE_LIFETIME
 from nodelife.core.case import Case, Pulse
 from nodelife.core.errors import NodelifeError
+from nodelife.core.ids import is_safe_name
 from nodelife.core.policy import Policy
-from nodelife.core.text import excerpt, format_duration
+from nodelife.core.text import excerpt, format_duration, parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.shapes import Object
 from nodelife.kube.workloads import Workload, attachments_of, pods_on
-from nodelife.reports.otherwise import OTHERWISE
+from nodelife.reports.otherwise import OTHERWISE, REPLACED
 from nodelife.reports.rehearsal import is_another_machine, machine_seen, rehearse
 
 
@@ -56,7 +59,7 @@ def explain(access: Access, policy: Policy, name: str, progress: Callable[[list[
         age,
         _machine(case),
         _witness(case),
-        OTHERWISE[outcome.decision.reason],
+        REPLACED if is_another_machine(case, machine_seen(case)) else OTHERWISE[outcome.decision.reason],
         read("its pods", pods_on),
         read("its VolumeAttachments", attachments_of) or [Workload(volume, "Attached") for volume in case.node.volumes],
         unseen,
@@ -68,6 +71,9 @@ def _require_node(client: KubeClient, name: str) -> None:
     if name not in names:
         near = difflib.get_close_matches(name.lower(), names) or [n for n in names if name and name.lower() in n][:3]
         suggestion = f" Did you mean {', '.join(near)}?" if near else ""
+        renewed = parse_timestamp(ClusterReader(client).heartbeats([name]).get(name)) if is_safe_name(name) else None
+        if renewed and client.cluster_time() - renewed < LEASE_LIFETIME:
+            suggestion = " Its Lease is live, so something deleted a live Node: restart that kubelet."
         raise NodelifeError(f"There is no Node named {excerpt(name)}.{suggestion}")
 
 

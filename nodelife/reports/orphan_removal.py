@@ -1,20 +1,17 @@
 """Plans and carries out the deletion of one scale set's orphans."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodelife.azure.scale_in import delete_instances
 from nodelife.controller.access import Access
-from nodelife.controller.view import LEASE_LIFETIME
 from nodelife.core.errors import NodelifeError
 from nodelife.core.machine import Machine, vm_ids_for
 from nodelife.core.node import MANAGED_LABEL
-from nodelife.core.orphans import machine_of
+from nodelife.core.orphans import Claims, machine_of
 from nodelife.core.policy import Policy
-from nodelife.core.text import parse_timestamp
-from nodelife.kube.cluster import HEARTBEATS, ClusterReader
+from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.resource_lock import LOCK_SECONDS, require_free, resource_lock
 from nodelife.reports.orphans import NamedSet, OrphanFinder, Survey
 
@@ -25,7 +22,7 @@ _LOCK_MARGIN = 60.0
 class Plan:
     survey: Survey
     doomed: list[Machine]
-    stamps: dict[str, str]
+    is_whole_set: bool  # No machine of the set is a Node here, so the set may be another cluster's.
 
 
 class OrphanRemoval:
@@ -36,11 +33,13 @@ class OrphanRemoval:
         self._set: NamedSet = self._finder.resolve(name)
         if not self._set.is_scale_set:
             raise NodelifeError(f"{name} is an availability set. nodelife deletes only the instances of scale sets.")
+        self.scale_set = self._set.members.sibling(self._set.name)
+        self.requested: list[Machine] = []  # Azure may go on deleting these, whatever becomes of us.
 
     def plan(self, tell: Callable[[str], None]) -> Plan:
         require_free(ClusterReader(self._access.kube).lock(), self._access.kube.cluster_time())
         plan = self._read(None, tell)
-        if plan.doomed and plan.stamps.keys() - {node.name for node in plan.survey.nodes}:
+        if plan.doomed and plan.survey.stamps:
             tell("Listening for Leases that are renewed without a Node")
             time.sleep(Policy().silence)
             return self._read(plan, tell)
@@ -54,9 +53,9 @@ class OrphanRemoval:
             doomed = [machine for machine in self._read(plan, tell).doomed if (machine.id, machine.vm_id) in agreed]
             if doomed:
                 tell("Asking Azure to delete the instances")
-                scale_set, names = self._set.members.sibling(self._set.name), [machine.id.name for machine in doomed]
+                self.requested, names = doomed, [machine.id.name for machine in doomed]
                 compute = self._access.azure.compute
-                delete_instances(compute, scale_set, names, force=force, deadline=deadline, tell=tell)
+                delete_instances(compute, self.scale_set, names, force=force, deadline=deadline, tell=tell)
             return doomed
 
     def _read(self, earlier: Plan | None, tell: Callable[[str], None]) -> Plan:
@@ -65,7 +64,7 @@ class OrphanRemoval:
             raise NodelifeError(f"Refusing to delete, since this could not be read: {survey.unseen[0]}")
         # A machine whose power state is unknown may be deallocated too.
         doomed = [m for m in survey.orphans if m.power not in (None, "unknown", "deallocated", "deallocating")]
-        plan = Plan(survey, doomed, HEARTBEATS.read(self._access.kube)[0])
+        plan = Plan(survey, doomed, not any(map(Claims(survey.nodes).covers, filter(self._set.has, survey.listed))))
         if doomed:
             _refuse_unmatched_nodes(plan)
             _refuse_live_leases(plan, earlier)
@@ -86,10 +85,9 @@ def _refuse_unmatched_nodes(plan: Plan) -> None:
 
 def _refuse_live_leases(plan: Plan, earlier: Plan | None) -> None:
     others = {machine.hostname for machine in plan.survey.listed} - {machine.hostname for machine in plan.doomed}
-    for name in sorted(plan.stamps.keys() - {node.name for node in plan.survey.nodes}):
-        stamp = plan.stamps[name]
-        recent = plan.survey.now - (parse_timestamp(stamp) or -math.inf) < LEASE_LIFETIME
-        if (recent or (earlier and earlier.stamps.get(name) != stamp)) and _hostname(name) not in others:
+    for name, stamp in plan.survey.stamps.items():
+        renewed = earlier is not None and earlier.survey.stamps.get(name) != stamp
+        if (renewed or plan.survey.has_live_lease(name)) and _hostname(name) not in others:
             raise NodelifeError(
                 f"Refusing to delete: the Lease {name} is live and has no Node, so its kubelet might run on one of "
                 "these machines. Restart that kubelet."

@@ -1,6 +1,7 @@
 """Finds the machines that have no Node."""
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,13 +10,16 @@ from nodelife.azure.compute import Listed
 from nodelife.azure.patience import patiently
 from nodelife.azure.shapes import ScaleSet
 from nodelife.controller.access import Access
+from nodelife.controller.view import LEASE_LIFETIME
 from nodelife.core.answers import Exists, Gone, Listing, Unknown
 from nodelife.core.errors import ConfigError, NodelifeError
 from nodelife.core.ids import Scope
 from nodelife.core.machine import Machine
 from nodelife.core.node import Node
 from nodelife.core.orphans import Claims
-from nodelife.kube.cluster import NODES
+from nodelife.core.text import parse_timestamp
+from nodelife.kube.client import KubeError
+from nodelife.kube.cluster import HEARTBEATS, NODES
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +41,10 @@ class Survey:
     orphans: list[Machine] = field(default_factory=list)
     listed: list[Machine] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
+    stamps: dict[str, str] = field(default_factory=dict)  # Of the Leases that have no Node.
+
+    def has_live_lease(self, name: str) -> bool:
+        return self.now - (parse_timestamp(self.stamps.get(name)) or -math.inf) < LEASE_LIFETIME
 
 
 class OrphanFinder:
@@ -53,7 +61,9 @@ class OrphanFinder:
         sets = sets or [named for group in groups if (named := self._find_in(group, name))]
         if not sets:
             where = ", ".join(group.group for group in groups) or "any known group"
-            raise NodelifeError(f"There is no scale set or availability set named {name} in {where}.")
+            near = sorted({s.scale_set for s in self._scopes if s.scale_set and name.lower() in s.scale_set.lower()})
+            hint = f" Did you mean {', '.join(near)}?" if near else ""
+            raise NodelifeError(f"There is no scale set or availability set named {name} in {where}.{hint}")
         if len(sets) > 1:
             choices = " or ".join(f"{named.members.group}/{name}" for named in sets)
             raise NodelifeError(f"Several sets are named {name}. Say which: {choices}.")
@@ -71,7 +81,12 @@ class OrphanFinder:
                 listings.append(listing)
         # The Nodes are read last, so that one which joins meanwhile still claims its machine.
         survey = Survey(self._access.kube.cluster_time(), self._nodes(), unseen=unseen)
-        claims = Claims(survey.nodes)
+        claims, node_names = Claims(survey.nodes), {node.name for node in survey.nodes}
+        try:
+            stamps, _ = HEARTBEATS.read(self._access.kube)
+            survey.stamps = {name: stamp for name, stamp in stamps.items() if name not in node_names}
+        except KubeError as error:
+            unseen.append(f"the Node Leases: {error}")
         for listing in listings:
             survey.listed += listing.machines.values()
             names = [one.name for one in named if one.members == listing.scope]
@@ -111,11 +126,11 @@ class OrphanFinder:
     def _find_in(self, group: Scope, name: str) -> NamedSet | None:
         scale_sets: Listed[ScaleSet] | Unknown = patiently(lambda: self._compute.list_scale_sets(group))
         if isinstance(scale_sets, Unknown):
-            raise NodelifeError(f"Cannot look for {name}. {scale_sets.message}")
+            raise NodelifeError(f"Cannot look for {name} in {group.group}; try GROUP/{name}. {scale_sets.message}")
         for scale_set in scale_sets.items:
             if scale_set.name.lower() == name.lower():
                 return NamedSet(name, group if scale_set.flexible else group.sibling(name), True)
         vms, availability_set = self._list(group), NamedSet(name, group, False)
         if isinstance(vms, Unknown):
-            raise NodelifeError(f"Cannot look for {name}. {vms.message}")
+            raise NodelifeError(f"Cannot look for {name} in {group.group}; try GROUP/{name}. {vms.message}")
         return availability_set if any(map(availability_set.has, vms.machines.values())) else None

@@ -6,6 +6,7 @@ _RETURN = "It would stay if its kubelet renewed the Lease, or if Azure showed th
 _NO_ID = "It would be judged with an Azure providerID, or once --bind-by-uuid has bound it while it heartbeats."
 _SILENCE = "Its Lease would have to fall silent, and Azure then deny its machine twice, between two witness reads."
 _PENDING = "Azure's next answer decides."
+REPLACED = "A kubelet on the new machine would take the Node over. If none will, delete the Node, not the machine."
 
 OTHERWISE = {
     Reason.NO_PROVIDER_ID: _NO_ID,

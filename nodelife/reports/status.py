@@ -36,6 +36,8 @@ class NodeStatus:
     @property
     def needs_attention(self) -> bool:
         decision = self.outcome.decision
+        if decision.reason is Reason.NOT_SELECTED:
+            return False
         at_ease = self.outcome.case.pulse is not Pulse.SILENT and decision.action in (Action.KEEP, Action.SKIP)
         return bool(self.flags) or not at_ease or decision.reason is Reason.MALFORMED_PROVIDER_ID
 
@@ -96,6 +98,8 @@ def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, L
         instance = "exists" if machine else "unknown"
         if machine is None:
             flags["NotListed"] = "Azure does not list its machine, though the kubelet is renewing."
+    if case.pulse is not Pulse.SILENT and not case.node.is_ready:
+        flags["NotReady"] = "Its kubelet is renewing, but the Node is not Ready. See `kubectl describe node`."
     if case.node.deleting and case.node.finalizers:
         flags["StuckOnFinalizer"] = f"Its deletion waits for the finalizer {excerpt(', '.join(case.node.finalizers))}."
     if machine and is_another_machine(case, machine):

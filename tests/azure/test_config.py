@@ -65,6 +65,8 @@ REFUSED = {
     "levels deep": "a: " + "[" * 100 + "]" * 100,
     "expands an alias at line 2": "a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]",
     "is not a mapping": f"- {SECRET}",
+    "a Secret's manifest": "kind: Secret\ndata: {cloud-config: e30=}",
+    "curly quotes around the key tenantId": CLEAN.replace('"tenantId"', "\u201ctenantId\u201d"),
     "is empty": "\n// nothing\n",
     "is not UTF-8 or UTF-16": b'{"a": "\xff"}',
 }

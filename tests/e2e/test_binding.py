@@ -61,3 +61,12 @@ def test_a_new_system_uuid_voids_the_binding(sandbox):
 
     assert (binding(sandbox, moved), binding(sandbox, witness)) == (new_home.id, witness.id)
     assert outcomes[lost.hostname] == ("skip", "ForeignProviderID")
+
+
+def test_doctor_checks_the_group_that_binding_needs(sandbox):
+    sandbox.live(sandbox.cloud.plain_vms("vm", 2), edit=as_k3s())
+
+    assert "2 of 2 unbound Nodes match" in sandbox.nodelife("doctor", "--bind-by-uuid").stdout
+    assert (
+        "SubscriptionNotFound" in sandbox.nodelife("doctor", "--bind-by-uuid", ARM_SUBSCRIPTION_ID="x", expect=1).stdout
+    )

@@ -165,4 +165,22 @@ def test_the_lock_is_released_on_ctrl_c(sandbox, pool):
     process.send_signal(signal.SIGINT)
 
     assert process.wait(30) == 130
+    assert "may go on deleting the instances 1, 2" in (sandbox.folder / "log").read_text()
     assert_released(sandbox)
+
+
+def test_the_plan_warns_of_a_set_that_has_no_node_here(sandbox, pool):
+    sandbox.cloud.scale_set("neighbour", 2)
+
+    plans = [
+        sandbox.nodelife("orphans", "--delete", "--dry-run", f"--scale-set={name}") for name in ("pool", "neighbour")
+    ]
+
+    assert ["No machine of scale set" in plan.stdout for plan in plans] == [False, True]
+
+
+def test_a_machine_whose_node_was_deleted_alive_is_pointed_out(sandbox, pool):
+    sandbox.api.send("DELETE", f"/api/v1/nodes/{sandbox.live(pool[2:3])[0].hostname}")
+
+    assert [orphan["leaseIsLive"] for orphan in sandbox.report("orphans")["orphans"]] == [False, True, False]
+    assert "restart that kubelet" in sandbox.nodelife("explain", pool[2].hostname, expect=1).stderr

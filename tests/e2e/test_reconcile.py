@@ -95,7 +95,11 @@ def test_bad_input_gets_one_sentence_that_names_the_cause_and_nothing_is_written
     broken.write_text('{"token": "hunter2",\n "a": [}')
     typo = sandbox.folder / "typo.json"
     typo.write_text(json.dumps({"cloud": "AzurePubicCloud", "useManagedIdentityExtension": True}))
+    plugin, config = sandbox.folder / "plugin", json.loads(sandbox.kubeconfig.read_text())
+    config["users"][0]["user"] = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": str(missing)}}
+    plugin.write_text(json.dumps(config))
     complaints = {
+        f"--kubeconfig={plugin}": f"credential plugin {missing} is missing",
         f"--cloud-config={missing}": f"{missing}: No such file",
         f"--cloud-config={broken}": f"{broken} is not valid JSON at line 2",
         f"--cloud-config={typo}": "Known: AzurePublicCloud",

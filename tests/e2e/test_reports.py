@@ -33,6 +33,8 @@ def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
     for vm in (stuck, *sandbox.live([deleted_alive])):
         sandbox.api.send("DELETE", f"/api/v1/nodes/{vm.hostname}")
 
+    sandbox.kubelets.set_ready(sandbox.witnesses[1:], "False")
+
     report = sandbox.report("status")
     table = sandbox.nodelife("status", "--output=wide").stdout
 
@@ -52,7 +54,8 @@ def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
     assert report["leasesWithoutNode"] == [deleted_alive.hostname]
     assert_fits_a_plain_terminal(table)
     assert all(text in table for text in (gpu[0].hostname, "losangeles", "nvidia", "has no Node"))
-    assert "pool000001" not in table
+    assert "pool000001" not in table and nodes["pool000002"]["flags"][0]["reason"] == "NotReady"
+    assert [gpu[0].hostname, "5m", "deallocated", "taint", "MachineStopped"] in map(str.split, table.splitlines())
     assert sandbox.writes() == []
 
 
@@ -165,6 +168,7 @@ def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream
     sandbox.live(sandbox.cloud.scale_set("pool", 1) + sandbox.cloud.plain_vms("vm", 1, Group("Closed")))
     sandbox.arm.roles, sandbox.arm.fault = [HOME.id], faults.within(HOME.id, faults.empty_lists)
     sandbox.hold_lease("control-plane-0", "cloud-controller-manager")
+    sandbox.pause(True)
 
     report = sandbox.report("doctor", expect=1)
 
@@ -173,7 +177,7 @@ def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream
     assert (
         sum("empty list" in text and "virtualMachineScaleSets/virtualMachines/read" in text for text in failures) == 1
     )
-    assert [text.split(":")[0] for text in warnings] == ["role scope", "cloud-controller-manager"]
+    assert [text.split(":")[0] for text in warnings] == ["role scope", "brakes", "cloud-controller-manager"]
 
 
 def test_doctor_names_each_missing_verb_and_goes_on_after_a_failed_sign_in(sandbox):

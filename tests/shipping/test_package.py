@@ -29,4 +29,4 @@ def test_the_image_and_the_manifests_carry_the_packages_version():
     manifests = "".join(path.read_text() for path in ROOT.glob("manifests/**/*.yaml"))
 
     assert f"ARG VERSION={VERSION}\n" in (ROOT / "Dockerfile").read_text()
-    assert manifests.count("image: ") == manifests.count(f"/nodelife:{VERSION}\n") > 0
+    assert manifests.count(" image: ") == manifests.count(f"/nodelife:{VERSION}\n") > 0
