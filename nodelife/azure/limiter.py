@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cachetools import TTLCache
+from cachetools import TLRUCache
 
 _SHARE = 0.7
 _EVERY_READ = "read"
@@ -15,7 +15,7 @@ _PER_SUBSCRIPTION = {
     "get-scale-set": (2400, 800),
 }
 _PER_RESOURCE = {"list-instances": (30, 10), "get-instance": (36, 12), "get-vm": (36, 12), "get-scale-set": (36, 12)}
-_FULL_AGAIN_AFTER = 1800
+_BUCKETS_KEPT = 50_000
 
 
 @dataclass(slots=True)
@@ -29,12 +29,17 @@ class _Bucket:
         return max(0.0, (min(tokens, self.size) - self.tokens) / self.per_second)
 
 
+def _forgotten_at(key: tuple[str, str], bucket: _Bucket, now: float) -> float:
+    """A full bucket is as good as a new one. The token about to be taken is not counted yet."""
+    return now + (bucket.size - bucket.tokens + 1) / bucket.per_second
+
+
 class Limiter:
     """Never sleeps, and is not thread-safe."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._buckets: TTLCache[tuple[str, str], _Bucket] = TTLCache(50_000, _FULL_AGAIN_AFTER, clock)
+        self._buckets: TLRUCache[tuple[str, str], _Bucket] = TLRUCache(_BUCKETS_KEPT, _forgotten_at, clock)
 
     def wait_for(self, operation: str, subscription: str, resource: str, requests: int) -> float:
         return max(bucket.wait_for(requests) for bucket in self._buckets_of(operation, subscription, resource))

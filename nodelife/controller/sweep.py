@@ -11,9 +11,9 @@ from nodelife.core.answers import Listing
 from nodelife.core.ids import Scope
 from nodelife.core.orphans import Claims
 
-FIRST_SWEEP = 120.0
+FIRST_SWEEP = 105.0
 BETWEEN_SWEEPS = 900.0
-SECONDS_PER_READ = 40.0
+SECONDS_PER_READ = 31.0
 
 _Found = TypeVar("_Found")
 

@@ -206,7 +206,7 @@ def test_the_sweep_opens_only_scale_sets_with_more_machines_than_nodes_and_keeps
     world.cloud.scale_set("neighbour", 5)
     replica = world.start()
     replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
-    world.run_for(110)
+    world.run_for(100)
     assert world.requests == []
 
     world.run_for(3600)
