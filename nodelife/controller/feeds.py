@@ -44,15 +44,6 @@ def watches_for(
 ) -> dict[str, Watch[Any]]:
     view, braking = controller.view, controller.braking
 
-    def nodes() -> _Relay[Any]:
-        return _Relay(
-            controller,
-            Feed.NODES,
-            lambda items, at: view.nodes_listed(items),
-            lambda name, node, at: view.node_changed(name, node),
-            on_failure,
-        )
-
     def single(subject: str, name: str, apply: Callable[[Any], None], absent: object) -> _Relay[Any]:
         return _Relay(
             controller,
@@ -62,10 +53,17 @@ def watches_for(
             on_failure,
         )
 
+    nodes: _Relay[Any] = _Relay(
+        controller,
+        Feed.NODES,
+        lambda items, at: view.nodes_listed(items),
+        lambda name, node, at: view.node_changed(name, node),
+        on_failure,
+    )
     # Hundreds of heartbeats a second need not each wake the loop: it takes them in before it does anything else.
     heartbeats = _Relay(controller, Feed.HEARTBEATS, view.leases_listed, controller.silence.heard, on_failure, False)
     relays = (
-        (cluster.NODES, nodes()),
+        (cluster.NODES, nodes),
         (cluster.HEARTBEATS, heartbeats),
         (cluster.LOCK, single("the resource lock", LOCK_NAME, braking.set_lock, Lock())),
         (cluster.PAUSE, single("the pause annotation", paths.SYSTEM, braking.set_paused, False)),

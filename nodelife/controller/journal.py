@@ -32,7 +32,7 @@ class Journal:
     def __init__(self, log: FilteringBoundLogger, metrics: Metrics, clock: Callable[[], float]) -> None:
         self.log, self.metrics, self._clock = log, metrics, clock
         self.events: deque[tuple[float, Event]] = deque(maxlen=_EVENTS_QUEUED)
-        self.unsettled: dict[Case, float] = {}  # Since when, oldest first.
+        self.unsettled: dict[Case, float] = {}  # Since when.
         self.on_write: Callable[[Case, Decision], None] = lambda case, decision: None
         self._troubles: dict[str, str] = {}
         metrics.oldest_undecided.set_function(
@@ -126,7 +126,7 @@ def _record(case: Case, decision: Decision) -> dict[str, Any]:
     node = case.node
     return {
         "uid": node.uid,
-        "provider_id": node.provider_id or node.binding,
+        "provider_id": node.binding or node.provider_id,
         "evidence": [f"{entry.purpose}: {entry.read}" for entry in case.evidence.chain] if case.evidence else [],
         "labels": dict(node.labels),
         "taints": [str(taint) for taint in node.taints],
