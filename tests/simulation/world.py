@@ -93,7 +93,7 @@ class World:
             self.cloud.delete(vm)
 
     def set_power(self, vm, power):
-        if vm.provisioning != "Deleting" or power != "running":
+        if self.exists(vm) and (vm.provisioning != "Deleting" or power != "running"):
             if power != vm.power:
                 self.stopped_until[vm.hostname] = self.timeline.now if power == "running" else math.inf
             vm.power = power
