@@ -81,7 +81,7 @@ class Actor:
                 for case in disrupted:
                     self._put_off(case, error, attempted=True)
             self._failures.clear()
-            yield from in_parallel(cases, lambda case: self._act(case, cleared[case], term))
+            yield from in_parallel(cases, lambda case: self._act(case, cleared[case], term), NODE_WRITES)
         self._leadership.ledger = workspace.brakes.budget.dump()
         self.writing = False
 

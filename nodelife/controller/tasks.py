@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-LANE_WIDTH = 8
 # The lanes to the API server. Those to Azure are named after their resource group.
 CLUSTER_LANES = CLUSTER_READS, NODE_WRITES, EVENTS = "cluster reads", "node writes", "events"
+_WIDTHS, _USUAL_WIDTH = {NODE_WRITES: 24}, 8  # etcd commits writes that arrive together as one.
 
 _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
@@ -42,6 +42,10 @@ class _Fork:
 Task: TypeAlias = Generator[_Call | _Sleep | _Fork, Any, _Result]
 
 
+def width_of(lane: str) -> int:
+    return _WIDTHS.get(lane, _USUAL_WIDTH)
+
+
 def blocking(lane: str, work: Callable[[], _Result]) -> Task[_Result]:
     """A lane runs only so many calls at once, so a server that hangs cannot take the whole pool."""
     result: _Result = yield _Call(lane, work)
@@ -52,7 +56,7 @@ def sleep_until(moment: float) -> Task[None]:
     yield _Sleep(moment)
 
 
-def in_parallel(items: Iterable[_Item], work: Callable[[_Item], Task[None]]) -> Task[None]:
+def in_parallel(items: Iterable[_Item], work: Callable[[_Item], Task[None]], lane: str = "") -> Task[None]:
     """Each item's task begins only when it can run at once."""
     remaining = deque(items)
 
@@ -61,7 +65,7 @@ def in_parallel(items: Iterable[_Item], work: Callable[[_Item], Task[None]]) -> 
             yield from work(remaining.popleft())
 
     if remaining:
-        yield _Fork([worker() for _ in range(min(LANE_WIDTH, len(remaining)))])
+        yield _Fork([worker() for _ in range(min(width_of(lane), len(remaining)))])
 
 
 @dataclass(slots=True)
@@ -127,7 +131,7 @@ class Tasks:
 
     def _fill(self, name: str) -> None:
         lane = self._lanes[name]
-        while lane.queued and lane.running < LANE_WIDTH:
+        while lane.queued and lane.running < width_of(name):
             lane.running += 1
             self._submit(name, lane.queued.popleft())
         if not lane.running:

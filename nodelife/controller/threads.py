@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from nodelife.controller.tasks import CLUSTER_LANES, LANE_WIDTH, Action
+from nodelife.controller.tasks import CLUSTER_LANES, Action, width_of
 
 _AZURE_WORKERS = 48
 
@@ -28,7 +28,7 @@ class _Pool:
 class Threads:
     def __init__(self, post: Callable[[Action], None]) -> None:
         self._post = post
-        self._cluster, self._azure = _Pool(len(CLUSTER_LANES) * LANE_WIDTH), _Pool(_AZURE_WORKERS)
+        self._cluster, self._azure = _Pool(sum(map(width_of, CLUSTER_LANES))), _Pool(_AZURE_WORKERS)
 
     def start(self, name: str, work: Action) -> threading.Thread:
         """If `work` raises, so does the loop."""

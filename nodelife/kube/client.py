@@ -20,7 +20,7 @@ from nodelife.kube.shapes import Page, Status
 _Shape = TypeVar("_Shape")
 TIMEOUT = 5.0
 LIST_TIMEOUT = 20.0
-_CONNECTIONS = 16
+_CONNECTIONS = 32
 _PATCH = "application/strategic-merge-patch+json"  # It costs the API server a fifth less than a merge patch.
 _TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError, ValueError)
 
