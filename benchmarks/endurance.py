@@ -60,9 +60,8 @@ def churn(bench: Bench) -> Figures:
         world.destroy(previous)
         world.cloud.delete(previous[0].owner if number % 2 else None)
         world.kubelets.set_ready(previous, "Unknown")
-        world.plane.store.delete_leases(
-            f"spot{number - 15}x{n:06}" for n in range(20)
-        )  # As the garbage collector would.
+        # As the garbage collector would.
+        world.plane.store.delete_leases(f"spot{number - 15}x{n:06}" for n in range(20))
         previous = world.kubelets.register(world.cloud.scale_set(f"spot{number}x", 20))
         bench.idle(5)
         for mark in [mark for mark, at in marks.items() if time.monotonic() - began >= at]:

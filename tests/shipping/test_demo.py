@@ -33,15 +33,14 @@ def interrupt(demo, folder):
     return demo.returncode
 
 
-def test_the_demo_checks_every_outcome_and_keep_leaves_a_sandbox_to_try(tmp_path):
+def test_the_demo_checks_every_outcome_and_keep_leaves_a_sandbox_to_try(tmp_path, tmp_path_factory):
     demo = start_demo(tmp_path, "--keep")
     try:
         output = read_until(demo, "nodelife orphans")
         exports = "\n".join(re.findall(r"^export .*", output, re.MULTILINE))
         script = f"{exports}\nkubectl get nodes && nodelife orphans"
-        tried = subprocess.run(
-            ["/bin/sh", "-c", script], env={"PATH": os.defpath}, capture_output=True, text=True, check=True
-        )
+        bare = {"PATH": os.defpath, "HOME": str(tmp_path_factory.mktemp("home"))}  # kubectl keeps a cache there.
+        tried = subprocess.run(["/bin/sh", "-c", script], env=bare, capture_output=True, text=True, check=True)
     finally:
         code = interrupt(demo, tmp_path)
 
