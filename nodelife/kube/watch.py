@@ -106,7 +106,8 @@ class Watch(Generic[_Value]):
                 raise KubeError(f"The API server at {self._client.host} ended a watch at once.")
 
     def _watch(self, version: str) -> str:
-        seconds = random.randint(*_WATCH_SECONDS)
+        """Returns the version to go on from."""
+        seconds, began, before_last = random.randint(*_WATCH_SECONDS), time.monotonic(), version
         options = {
             "watch": "true",
             "resourceVersion": version,
@@ -120,10 +121,13 @@ class Watch(Generic[_Value]):
             for line in lines:
                 event = self._event(line)
                 meta = event.object.metadata
-                version = meta.resource_version
+                if meta.resource_version != version:
+                    before_last, version = version, meta.resource_version
                 if event.type != "BOOKMARK":
                     changed(meta.name, None if event.type == "DELETED" else convert(event.object))
-        return version
+        # Objects written in one etcd transaction share a version, and a watch that the server dropped for falling
+        # behind may have told only some of them. Hearing the last version twice does no harm.
+        return before_last if time.monotonic() - began < seconds else version
 
     def _opened(self, abort: Callable[[], None]) -> None:
         self._abort = abort
