@@ -56,6 +56,7 @@ def test_the_api_server_hangs(sandbox):
 def test_the_api_server_refuses_everything(sandbox, status):
     proxy = ApiProxy(sandbox)
     doomed, controller = tempt(sandbox), sandbox.run()
+    eventually(lambda: len(proxy.watches) >= 4)
     proxy.intercept = lambda method, path: status
     proxy.watch_fate("expire")
     eventually(lambda: controller.get("/readyz").status == 503)
@@ -72,7 +73,7 @@ def test_a_watch_is_replaced_when_it_fails(sandbox, fate):
     proxy = ApiProxy(sandbox)
     doomed = tempt(sandbox)
     sandbox.run()
-    eventually(lambda: sum("watch=true" in path for _, path in proxy.requests) >= 4)
+    eventually(lambda: len(proxy.watches) >= 4)
     proxy.watch_fate(fate)
     eventually(lambda: proxy.lists_of("leases") > 1)
 

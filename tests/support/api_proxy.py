@@ -5,19 +5,22 @@ import http.client
 import json
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+_EXPIRED = json.dumps({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).encode() + b"\n"
+
 
 class ApiProxy(ThreadingHTTPServer):
-    """`intercept(method, path)` may return a status to answer with. `watch_fate` applies to the watches now open."""
+    """`intercept(method, path)` may return a status to answer with."""
 
     def __init__(self, sandbox):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.token = urlsplit(sandbox.plane.url).netloc, sandbox.plane.tokens["controller"]
         self.tls = ssl.create_default_context(cafile=sandbox.tls.certificate)
         self.intercept = lambda method, path: None
-        self.requests, self._watches = [], []
+        self.requests, self.watches = [], []
         sandbox.kubeconfig = sandbox.plane.kubeconfig("proxied", "unused", f"http://127.0.0.1:{self.server_port}")
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         sandbox.callback(self.server_close)
@@ -27,7 +30,8 @@ class ApiProxy(ThreadingHTTPServer):
         return sum(f"/{resource}?limit" in path for _, path in self.requests)
 
     def watch_fate(self, fate):
-        for watch in self._watches:
+        """For every watch asked for so far, answered or not: "expire", "go dead", or "drop" after one more event."""
+        for watch in self.watches:
             watch.fate = fate
 
 
@@ -45,6 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _relay(self):
         proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         proxy.requests.append((self.command, self.path))
+        if "watch=true" in self.path:
+            proxy.watches.append(self)
         if status := proxy.intercept(self.command, self.path):
             self._begin(status)
             self._chunk(json.dumps({"message": "refused by the test"}).encode())
@@ -54,17 +60,15 @@ class _Handler(BaseHTTPRequestHandler):
             headers = {"Authorization": f"Bearer {proxy.token}", "Content-Type": self.headers.get("Content-Type", "")}
             upstream.request(self.command, self.path, body or None, headers)
             response = upstream.getresponse()
-            if "watch=true" in self.path:
-                proxy._watches.append(self)
             self._begin(response.status)
             while line := response.readline():
-                if self.fate == "expire":
-                    self._chunk(
-                        json.dumps({"type": "ERROR", "object": {"code": 410, "message": "too old"}}).encode() + b"\n"
-                    )
+                if self.fate == "go dead":
+                    self.rfile.read()  # Until the client hangs up.
+                    return
+                self._chunk(_EXPIRED if self.fate == "expire" else line)
+                if self.fate:
+                    time.sleep(1)  # A watch that ends at once is an error of its own.
                     break
-                if self.fate != "go dead":
-                    self._chunk(line)
             self._chunk(b"")
 
     def _begin(self, status):
