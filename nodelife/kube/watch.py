@@ -100,14 +100,18 @@ class Watch(Generic[_Value]):
         self._sink.listed(items)
         del items
         while not self._restart.is_set():
-            began = time.monotonic()
-            version = self._watch(version)
-            if time.monotonic() - began < 1 and not self._restart.is_set():
+            seconds, began = random.randint(*_WATCH_SECONDS), time.monotonic()
+            before_last, last = self._watch(version, seconds)
+            lasted = time.monotonic() - began
+            if lasted < 1 and not self._restart.is_set():
                 raise KubeError(f"The API server at {self._client.host} ended a watch at once.")
+            # Objects written in one etcd transaction share a version, and a watch that the server dropped for falling
+            # behind may have told only some of them. Hearing the last version twice does no harm.
+            version = before_last if lasted < seconds else last
 
-    def _watch(self, version: str) -> str:
-        """Returns the version to go on from."""
-        seconds, began, before_last = random.randint(*_WATCH_SECONDS), time.monotonic(), version
+    def _watch(self, version: str, seconds: int) -> tuple[str, str]:
+        """Returns the last two versions heard of."""
+        before_last = version
         options = {
             "watch": "true",
             "resourceVersion": version,
@@ -125,9 +129,7 @@ class Watch(Generic[_Value]):
                     before_last, version = version, meta.resource_version
                 if event.type != "BOOKMARK":
                     changed(meta.name, None if event.type == "DELETED" else convert(event.object))
-        # Objects written in one etcd transaction share a version, and a watch that the server dropped for falling
-        # behind may have told only some of them. Hearing the last version twice does no harm.
-        return before_last if time.monotonic() - began < seconds else version
+        return before_last, version
 
     def _opened(self, abort: Callable[[], None]) -> None:
         self._abort = abort
