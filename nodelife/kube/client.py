@@ -20,7 +20,7 @@ from nodelife.kube.shapes import Page, Status
 _Shape = TypeVar("_Shape")
 TIMEOUT = 5.0
 LIST_TIMEOUT = 20.0
-_CONNECTIONS = 32
+_CONNECTIONS = 64  # Opened only on demand. With fewer than there are callers, each extra call would open its own.
 _PATCH = "application/strategic-merge-patch+json"  # It costs the API server a fifth less than a merge patch.
 _TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError, ValueError)
 
