@@ -59,7 +59,10 @@ def main(
 
 def _run(name: str, command: list[str], nodes: int) -> Figures:
     with site(click.echo) as place, World(place) as world:
-        return SCENARIOS[name](Bench(world, command, nodes))
+        bench = Bench(world, command, nodes)
+        figures = SCENARIOS[name](bench)
+        bench.check_survivors()
+        return figures
 
 
 main()

@@ -25,9 +25,9 @@ class Bench:
         extra = {"vmType": "vmss", "useManagedIdentityExtension": True, "useInstanceMetadata": False}
         world.cloud_config.write_text(json.dumps(json.loads(world.cloud_config.read_text()) | extra))
 
-    def join(self, vms: Sequence[Vm]) -> list[Vm]:
-        self.live += vms
-        return self.world.kubelets.register(vms)
+    def join(self, vms: Sequence[Vm], *, silent: bool = False, age: float = 3600) -> None:
+        """Adds Nodes that must outlive the scenario."""
+        self.live += self.world.kubelets.register(vms, silent=silent, age=age)
 
     def fill(self) -> None:
         """Adds heartbeating Nodes until there are as many as asked for."""
@@ -53,10 +53,11 @@ class Bench:
         self.until(lambda: time.monotonic() >= end, seconds + 60, "the end of a pause")
 
     def until_deleted(self, ghosts: Sequence[Vm]) -> float:
-        seconds = self.until(lambda: not self.world.present(ghosts), 1200, "the deletion of the ghosts")
+        return self.until(lambda: not self.world.present(ghosts), 1200, "the deletion of the ghosts")
+
+    def check_survivors(self) -> None:
         if lost := len(self.live) - len(self.world.present(self.live)):
             raise RuntimeError(f"the controller deleted {lost} live Nodes")
-        return seconds
 
     @property
     def reads(self) -> int:

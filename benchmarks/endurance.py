@@ -28,7 +28,7 @@ def large_scale_in(bench: Bench) -> Figures:
 def lingering(bench: Bench) -> Figures:
     """500 deallocated instances whose Nodes stay."""
     bench.fill()
-    bench.world.kubelets.register(bench.world.cloud.scale_set("night", 500, power="deallocated"), silent=True)
+    bench.join(bench.world.cloud.scale_set("night", 500, power="deallocated"), silent=True)
     bench.start()
     return _reads_once_settled(bench)
 
@@ -38,7 +38,7 @@ def joining(bench: Bench) -> Figures:
     bench.fill()
     bench.start()
     bench.idle(20)
-    bench.world.kubelets.register(bench.world.cloud.scale_set("fresh", 500), age=0)
+    bench.join(bench.world.cloud.scale_set("fresh", 500), age=0)
     return _reads_once_settled(bench)
 
 
