@@ -60,7 +60,7 @@ class OneShot:
         while not self._stopped and (now := time.monotonic()) < deadline:
             if not view.synced:
                 troubled_at = now
-            if now - troubled_at > _STEADY_AFTER:  # Where only the watches fail, each list syncs for an instant.
+            if now - troubled_at > _STEADY_AFTER:  # A watch that breaks as it opens syncs for an instant.
                 steady_at = now
             elif now - steady_at > GIVE_UP_AFTER and not view.synced:
                 self.lost_cluster = runtime.feed_failure or NodelifeError("The API server no longer answers.")

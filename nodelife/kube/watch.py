@@ -30,7 +30,8 @@ class _Event(Shape, Generic[_Object]):
 
 
 class Sink(Protocol[_Sent]):
-    def listed(self, items: Mapping[str, _Sent]) -> None: ...
+    def listed(self, items: Mapping[str, _Sent]) -> None:
+        """Comes only once the watch is open: a list that cannot be kept up to date is not being in sync."""
 
     def watching(self) -> None: ...
 
@@ -66,6 +67,7 @@ class Watch(Generic[_Value]):
         self._client, self._collection, self._sink = client, collection, sink
         self._decode = msgspec.json.Decoder(_Event[collection.shape]).decode  # type: ignore[name-defined]
         self._abort: Callable[[], None] = lambda: None
+        self._untold_list: Mapping[str, _Value] | None = None
         self._restart = threading.Event()
         self._stopped = threading.Event()
 
@@ -96,10 +98,9 @@ class Watch(Generic[_Value]):
                 self._stopped.wait(max(delay, error.retry_after))
 
     def _list_and_watch(self) -> None:
-        items, version = self._collection.read(self._client, self._sink)
-        self._sink.listed(items)
-        del items
-        while not self._restart.is_set():
+        self._untold_list, version = self._collection.read(self._client, self._sink)
+        # A restart waits for the list to be told, or frequent ones would starve a slow list.
+        while self._untold_list is not None or not self._restart.is_set():
             seconds, began = random.randint(*_WATCH_SECONDS), time.monotonic()
             before_last, last = self._watch(version, seconds)
             lasted = time.monotonic() - began
@@ -133,6 +134,9 @@ class Watch(Generic[_Value]):
 
     def _opened(self, abort: Callable[[], None]) -> None:
         self._abort = abort
+        if self._untold_list is not None:
+            self._sink.listed(self._untold_list)
+            self._untold_list = None
         self._sink.watching()
         if self._restart.is_set():
             abort()

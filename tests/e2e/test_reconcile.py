@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -9,7 +10,7 @@ from nodelife.core.node import OUT_OF_SERVICE
 from nodelife.sandbox import faults
 from nodelife.sandbox.processes import free_port
 from tests.support.api_proxy import ApiProxy
-from tests.support.sandbox import LOCK, eventually
+from tests.support.sandbox import LOCK, PATIENCE, eventually
 
 
 def test_the_report_has_the_promised_fields(sandbox):
@@ -117,8 +118,29 @@ def test_bad_input_gets_one_sentence_that_names_the_cause_and_nothing_is_written
     assert sandbox.writes() == []
 
 
-def test_it_gives_up_where_lists_work_but_watches_do_not(sandbox):
-    sandbox.pool_with_ghost()
-    ApiProxy(sandbox).intercept = lambda method, path: 403 if "/nodes?watch" in path else None
+@pytest.mark.parametrize("resource", ["nodes", "leases"])
+def test_it_does_not_start_where_it_may_list_but_not_watch(sandbox, resource):
+    def refuse_after_both_lists(method, path):
+        if f"/{resource}?watch" in path:
+            time.sleep(2)
+            return 403
+        return None
 
-    assert "answered 403" in sandbox.nodelife("reconcile", "--silence=15s", expect=3).stderr.splitlines()[-1]
+    sandbox.pool_with_ghost()
+    ApiProxy(sandbox).intercept = refuse_after_both_lists
+
+    (complaint,) = sandbox.nodelife("reconcile", expect=1).stderr.splitlines()
+    assert "answered 403" in complaint
+    assert sandbox.writes() == []
+
+
+def test_it_gives_up_when_its_watches_begin_to_break_as_soon_as_they_open(sandbox):
+    ghost, proxy, log = sandbox.pool_with_ghost(), ApiProxy(sandbox), sandbox.folder / "log"
+    sandbox.hold_lease("aks-rp")
+    process = sandbox.processes.start(sandbox.command("reconcile"), log, sandbox.environment)
+    eventually(lambda: sandbox.event_reasons(ghost) == ["ResourceLocked"])
+
+    proxy.intercept = lambda method, path: proxy.watch_fate("expire")
+
+    assert process.wait(PATIENCE) == 3
+    assert "ended with too old" in log.read_text().splitlines()[-1]
