@@ -21,7 +21,7 @@ def _recovery(bench: Bench, *, warm: bool) -> Figures:
     world, api = bench.world, bench.world.api
     web, database, neighbour, *rest = world.cloud.scale_set("apps", 20)
     world.kubelets.register([web, database])
-    world.kubelets.register([neighbour], silent=warm)
+    bench.join([neighbour], silent=warm)
     bench.join(rest)
     bench.fill()
     world.plane.start_controller_manager()
