@@ -9,6 +9,7 @@ import pytest
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import Kind
 from nodelife.sandbox.exchange import Response
+from nodelife.sandbox.world import NODELIFE
 from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import LOCK, eventually
 
@@ -159,7 +160,7 @@ def test_the_lock_is_released_when_the_operation_fails(sandbox, pool, operation,
 
 def test_the_lock_is_released_on_ctrl_c(sandbox, pool):
     sandbox.arm.deletion_seconds = 600
-    process = sandbox.processes.start(sandbox.command(*DELETE, "--yes"), sandbox.folder / "log", sandbox.environment)
+    process = sandbox.start([*NODELIFE, *DELETE, "--yes"], "log")
     eventually(lambda: deletions(sandbox))
 
     process.send_signal(signal.SIGINT)

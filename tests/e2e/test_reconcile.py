@@ -9,6 +9,7 @@ import pytest
 from nodelife.core.node import OUT_OF_SERVICE
 from nodelife.sandbox import faults
 from nodelife.sandbox.processes import free_port
+from nodelife.sandbox.world import NODELIFE
 from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import LOCK, PATIENCE, eventually
 
@@ -135,12 +136,12 @@ def test_it_does_not_start_where_it_may_list_but_not_watch(sandbox, resource):
 
 
 def test_it_gives_up_when_its_watches_begin_to_break_as_soon_as_they_open(sandbox):
-    ghost, proxy, log = sandbox.pool_with_ghost(), ApiProxy(sandbox), sandbox.folder / "log"
+    ghost, proxy = sandbox.pool_with_ghost(), ApiProxy(sandbox)
     sandbox.hold_lease("aks-rp")
-    process = sandbox.processes.start(sandbox.command("reconcile"), log, sandbox.environment)
+    process = sandbox.start([*NODELIFE, "reconcile"], "log")
     eventually(lambda: sandbox.event_reasons(ghost) == ["ResourceLocked"])
 
     proxy.intercept = lambda method, path: proxy.watch_fate("expire")
 
     assert process.wait(PATIENCE) == 3
-    assert "ended with too old" in log.read_text().splitlines()[-1]
+    assert "ended with too old" in (sandbox.folder / "log").read_text().splitlines()[-1]
