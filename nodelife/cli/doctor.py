@@ -28,8 +28,8 @@ def doctor(**flags: Any) -> Exit:
     It checks the configuration, the sign-in, each permission and the admission policies, and changes nothing.
     """
     sources = options.sources_from(flags)
-    from nodelife.reports.checks import Verdict
-    from nodelife.reports.doctor import examine
+    from nodelife.doctor.checks import Verdict
+    from nodelife.doctor.examine import examine
 
     policy = Policy(release=not flags["no_release"], **options.selection_from(flags))
     findings = examine(sources, policy, _needs(flags), (flags["leader_elect_namespace"], flags["leader_elect_name"]))

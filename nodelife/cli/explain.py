@@ -10,10 +10,10 @@ from nodelife.cli.command import Command, Exit
 from nodelife.cli.outcomes import outcome_json, report_exit
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.cli.story import LABEL_WIDTH, outcome_words, print_story, record_json
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.model.answers import Entry
-from nodelife.core.model.record import Record
 from nodelife.core.text import count
+from nodelife.history.record import Record
 
 if TYPE_CHECKING:
     from nodelife.reports.explain import Explanation
@@ -29,7 +29,7 @@ def explain(node: str, **flags: Any) -> Exit:
 
     It shows Azure's answers, and the pods and disks that are still on the Node. For a deleted Node it shows the record.
     """
-    from nodelife.reports.absent import records_if_deleted
+    from nodelife.history.absent import records_if_deleted
 
     name = node.removeprefix("node/")
     cluster = options.connect_to_cluster(flags)
@@ -59,8 +59,10 @@ def _explain_present(name: str, flags: options.Flags) -> Exit:
     access = options.connect(flags)
     with progress("Reading the Nodes") as shown:
 
-        def tell(still_open: list[Case], total: int) -> None:
-            shown.tell(next((case.decision.message for case in still_open if case.decision), "Reading its workloads"))
+        def tell(still_open: list[NodeState], total: int) -> None:
+            shown.tell(
+                next((state.decision.message for state in still_open if state.decision), "Reading its workloads")
+            )
 
         report = explanation_of(access, options.policy_from(flags, access), name, tell)
     if flags["output"] == "json":
@@ -70,12 +72,12 @@ def _explain_present(name: str, flags: options.Flags) -> Exit:
     return report_exit([report.outcome])
 
 
-def _chain(case: Case) -> list[Entry]:
-    return list(case.trail)
+def _chain(state: NodeState) -> list[Entry]:
+    return list(state.trail)
 
 
-def _parsed_id(case: Case) -> dict[str, str | None] | None:
-    machine_id = case.facts.eligibility.machine_id
+def _parsed_id(state: NodeState) -> dict[str, str | None] | None:
+    machine_id = state.facts.eligibility.machine_id
     if machine_id is None:
         return None
     scope = machine_id.scope
@@ -88,14 +90,14 @@ def _parsed_id(case: Case) -> dict[str, str | None] | None:
 
 
 def _as_json(report: "Explanation") -> dict[str, object]:
-    case = report.outcome.case
+    state = report.outcome.state
     return outcome_json(report.outcome) | {
-        "parsedID": _parsed_id(case),
+        "parsedID": _parsed_id(state),
         "policy": report.policy,
         "heartbeat": report.heartbeat,
         "requests": [
             {"purpose": e.purpose, **{key: getattr(e.read, key) for key in ("operation", "resource", "status", "code")}}
-            for e in _chain(case)
+            for e in _chain(state)
         ],
         "machine": report.machine or None,
         "witness": report.witness,
@@ -110,17 +112,17 @@ def _as_json(report: "Explanation") -> dict[str, object]:
 
 
 def _print_chain(report: "Explanation") -> None:
-    screen, case, decision = Screen(), report.outcome.case, report.outcome.decision
-    machine_id = case.facts.eligibility.machine_id
-    requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(_chain(case), 1)]
+    screen, state, decision = Screen(), report.outcome.state, report.outcome.decision
+    machine_id = state.facts.eligibility.machine_id
+    requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(_chain(state), 1)]
     if decision.stuck_since is not None and not requests:
         requests = [decision.message]
-    parsed = [case.node.provider_id or "None."]
+    parsed = [state.node.provider_id or "None."]
     if machine_id:
         parsed = [str(machine_id), f"group {machine_id.scope.group}", f"subscription {machine_id.scope.subscription}"]
     pods = [f"{pod.namespace}/{pod.name} ({pod.state})" for pod in report.pods or ()]
     sections = {
-        "Node": [case.node.name],
+        "Node": [state.node.name],
         "ProviderID": parsed,
         "Policy": [report.policy],
         "Heartbeat": [report.heartbeat],
@@ -133,7 +135,7 @@ def _print_chain(report: "Explanation") -> None:
         "Release": [report.release],
         "Pods": pods or ["Unknown." if report.pods is None else "None."],
         "Volumes": [f"{volume.name} ({volume.state})" for volume in report.volumes] or ["None."],
-        "Record": [f"{outcome_words(record)}. See `nodelife history {case.node.name}`."]
+        "Record": [f"{outcome_words(record)}. See `nodelife history {state.node.name}`."]
         if (record := report.record)
         else [],
     }

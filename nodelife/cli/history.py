@@ -8,11 +8,11 @@ from nodelife.cli import options, values
 from nodelife.cli.command import Command, flag, switch
 from nodelife.cli.screen import Row, Screen, print_json
 from nodelife.cli.story import name_some, outcome_words, print_story, record_json
-from nodelife.core.model.record import Record, Verdict
 from nodelife.core.text import count, excerpt, format_duration
+from nodelife.history.record import Record, Verdict
 
 if TYPE_CHECKING:
-    from nodelife.reports.history import History, Releases
+    from nodelife.history.report import History, Releases
 
 _ROWS_SHOWN = 50
 _POINT = "  - "
@@ -29,7 +29,7 @@ def history(node: str | None, **flags: Any) -> None:
 
     With NODE, it tells that Node's whole story. It reads the records of `run --history`, and does not ask Azure.
     """
-    from nodelife.reports.history import read_history
+    from nodelife.history.report import read_history
 
     name = node and node.removeprefix("node/")
     report = read_history(options.connect_to_cluster(flags), name, flags["since"])

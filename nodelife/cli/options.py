@@ -10,15 +10,15 @@ from click.core import ParameterSource
 from nodelife.cli import values
 from nodelife.cli.command import Decorator, flag, switch, together
 from nodelife.cli.loading import finish_loading
-from nodelife.core.audit import AUDIT_AFTER
 from nodelife.core.model.policy import Policy
-from nodelife.core.model.record import DEFAULT_TTL
 from nodelife.core.model.selector import Selector
 from nodelife.core.text import format_duration
+from nodelife.history.record import DEFAULT_TTL
+from nodelife.history.verdicts import AUDIT_AFTER
 
 if TYPE_CHECKING:
     from nodelife.access import Access, Sources
-    from nodelife.controller.history.keeper import Keeping
+    from nodelife.history.keeper import Keeping
     from nodelife.kube.client import KubeClient
 
 Flags = Mapping[str, Any]
@@ -138,7 +138,7 @@ def leader_lease(flags: Flags) -> tuple[str, str] | None:
 
 
 def keeping_from(flags: Flags) -> "Keeping":
-    from nodelife.controller.history.keeper import Keeping
+    from nodelife.history.keeper import Keeping
 
     return Keeping(flags["history_ttl"] if flags["history"] else None, flags["audit_after"])
 

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 
 def outcome_json(outcome: "Outcome") -> dict[str, object]:
-    node, decision = outcome.case.node, outcome.decision
+    node, decision = outcome.state.node, outcome.decision
     return {
         "name": node.name,
         "providerID": node.provider_id,
-        "instance": outcome.case.facts.instance,
+        "instance": outcome.state.facts.instance,
         "action": decision.action,
         "reason": decision.reason,
         "message": decision.message,

@@ -74,7 +74,7 @@ def _notes(outcome: "Outcome", dry_run: bool) -> tuple[str, ...]:
 def _print_table(outcomes: "list[Outcome]", dry_run: bool) -> None:
     screen = Screen()
     rows = [
-        Row((o.case.node.name, o.case.facts.instance, o.decision.action, o.decision.reason), _notes(o, dry_run))
+        Row((o.state.node.name, o.state.facts.instance, o.decision.action, o.decision.reason), _notes(o, dry_run))
         for o in sorted(outcomes, key=lambda o: (o.decision.action, o.decision.reason))
         if o.decision.reason is not Reason.HEARTBEATING
     ]

@@ -8,14 +8,14 @@ from nodelife.cli import options
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.cli.story import LABEL_WIDTH
-from nodelife.core.causes import describe_cause
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.record import Fate
 from nodelife.core.text import format_duration
+from nodelife.history.causes import describe_cause
+from nodelife.history.record import Fate
 
 if TYPE_CHECKING:
     from nodelife.access import Access
-    from nodelife.reports.restore import Plan
+    from nodelife.history.restore import Plan
 
 HEARTBEAT_WAIT = 30.0
 _AFTERWARDS = (
@@ -36,7 +36,7 @@ def restore(node: str, **flags: Any) -> Exit:
     Its machine must still be running. It uses your own right to create Nodes, which the controller does not have.
     Exits 0 once the kubelet heartbeats, 1 when it refuses, and 3 when the Node was made but no heartbeat came.
     """
-    from nodelife.reports.restore import check, plan_restore
+    from nodelife.history.restore import check, plan_restore
 
     access, as_json = options.connect(flags), flags["output"] == "json"
     screen = Screen(stderr=as_json)
@@ -57,8 +57,8 @@ def restore(node: str, **flags: Any) -> Exit:
 
 
 def _carry_out(screen: Screen, access: "Access", plan: "Plan") -> bool:
+    from nodelife.history.new_node import await_heartbeat, create_node, last_heartbeat
     from nodelife.kube.client import KubeError
-    from nodelife.kube.new_node import await_heartbeat, create_node, last_heartbeat
 
     name = plan.node.name
     before = last_heartbeat(access.kube, name)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.text import count, printable
 
 if TYPE_CHECKING:
@@ -121,9 +121,9 @@ class Progress:
         if self._status:
             self._status.update(Text(printable(text)))
 
-    def nodes(self, still_open: list[Case], total: int) -> None:
+    def nodes(self, still_open: list[NodeState], total: int) -> None:
         if self._status:
-            reasons = Counter(case.decision.reason for case in still_open if case.decision)
+            reasons = Counter(state.decision.reason for state in still_open if state.decision)
             doing = ", ".join(f"{number} {reason}" for reason, number in reasons.most_common(3))
             self.tell(f"{max(0, total - len(still_open))} of {count(total, 'Node')} done; {doing or 'finishing'}")
 

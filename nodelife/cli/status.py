@@ -93,7 +93,7 @@ def _node_json(node: "NodeStatus") -> dict[str, object]:
     return outcome_json(node.outcome) | {
         "instance": node.instance,
         "pool": node.pool,
-        "ready": node.outcome.case.node.ready,
+        "ready": node.outcome.state.node.ready,
         "heartbeatAgeSeconds": None if node.heartbeat_age is None else round(node.heartbeat_age),
         "powerState": machine.power if machine else None,
         "provisioningState": machine.provisioning if machine else None,
@@ -127,7 +127,7 @@ def _grouped(nodes: "list[NodeStatus]") -> "list[list[NodeStatus]]":
     groups: dict[object, list[NodeStatus]] = {}
     for node in nodes:
         decision, may_share = node.outcome.decision, node.instance == "gone" and not node.flags
-        key = (node.pool, decision.action, decision.reason) if may_share else node.outcome.case.node.name
+        key = (node.pool, decision.action, decision.reason) if may_share else node.outcome.state.node.name
         groups.setdefault(key, []).append(node)
     return [
         row
@@ -158,7 +158,7 @@ def _group_row(group: "list[NodeStatus]", wide: bool) -> Row:
 def _row(node: "NodeStatus", wide: bool) -> Row:
     decision, machine = node.outcome.decision, node.machine
     cells = [
-        node.outcome.case.node.name,
+        node.outcome.state.node.name,
         "never" if node.heartbeat_age is None else format_duration(node.heartbeat_age, short=True),
         machine.state if machine else node.instance,
         decision.action,

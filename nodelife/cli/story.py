@@ -1,10 +1,10 @@
 """How one record is shown, as a story and as JSON."""
 
 from nodelife.cli.screen import Screen
-from nodelife.core.causes import describe_cause
 from nodelife.core.model.answers import Read
-from nodelife.core.model.record import Fate, Record, Request, Verdict
 from nodelife.core.text import count, format_duration, format_timestamp
+from nodelife.history.causes import describe_cause
+from nodelife.history.record import Fate, Record, Request, Verdict
 
 LABEL_WIDTH = 12
 _MACHINE = {"gone": "Gone", "exists": "It exists"}
@@ -19,7 +19,7 @@ _AUDIT = {
 
 def record_json(record: Record) -> dict[str, object]:
     """The stored fields, with the Node's at the top as in the other reports."""
-    from nodelife.kube.record_format import encode_record
+    from nodelife.history.record_format import encode_record
 
     spec = encode_record(record)
     del spec["format"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
 from typing import Generic, TypeVar, assert_never
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.model.answers import Priority
 from nodelife.core.model.decision import Ask, Delete, Patch, Question, Release, Wait
 from nodelife.core.model.ids import Scope
@@ -18,36 +18,36 @@ _Key = TypeVar("_Key", bound=Hashable)
 class Queue(Generic[_Key]):
     """Nodes in the order of their arrival, grouped by a key."""
 
-    def __init__(self, key_of: Callable[[Case], _Key]) -> None:
+    def __init__(self, key_of: Callable[[NodeState], _Key]) -> None:
         self._key_of = key_of
-        self._groups: dict[_Key, dict[Case, None]] = {}
-        self._keys: dict[Case, _Key] = {}
+        self._groups: dict[_Key, dict[NodeState, None]] = {}
+        self._keys: dict[NodeState, _Key] = {}
 
     def __bool__(self) -> bool:
         return bool(self._groups)
 
-    def add(self, case: Case) -> None:
-        key = self._keys[case] = self._key_of(case)
-        self._groups.setdefault(key, {})[case] = None
+    def add(self, state: NodeState) -> None:
+        key = self._keys[state] = self._key_of(state)
+        self._groups.setdefault(key, {})[state] = None
 
-    def discard(self, case: Case) -> None:
-        if (key := self._keys.pop(case, None)) is not None:
-            del self._groups[key][case]
+    def discard(self, state: NodeState) -> None:
+        if (key := self._keys.pop(state, None)) is not None:
+            del self._groups[key][state]
             if not self._groups[key]:
                 del self._groups[key]
 
     def groups(self) -> list[_Key]:
         return list(self._groups)
 
-    def within(self, key: _Key) -> list[Case]:
+    def within(self, key: _Key) -> list[NodeState]:
         return list(self._groups.get(key, ()))
 
-    def first(self, key: _Key) -> Case | None:
+    def first(self, key: _Key) -> NodeState | None:
         return next(iter(self._groups.get(key, ())), None)
 
 
 def by_scope() -> Queue[Scope]:
-    return Queue(lambda case: case.machine_id.scope)
+    return Queue(lambda state: state.machine_id.scope)
 
 
 class Work(Enum):
@@ -61,20 +61,20 @@ class Work(Enum):
 class Agenda:
     def __init__(self) -> None:
         self.lookups = {priority: by_scope() for priority in Priority}
-        self.exact_reads = {priority: Queue(lambda case: case.machine_id.scope.group_key) for priority in Priority}
+        self.exact_reads = {priority: Queue(lambda state: state.machine_id.scope.group_key) for priority in Priority}
         self.proofs = {priority: by_scope() for priority in (Priority.PROOF, Priority.BACKGROUND)}
-        self.pod_reads: Queue[bool] = Queue(lambda case: True)
-        self.disk_reads: Queue[bool] = Queue(lambda case: True)
-        self.writes: Queue[bool] = Queue(lambda case: True)
-        self._queue_of: dict[Case, Queue[Scope] | Queue[str] | Queue[bool]] = {}
-        self._under_way: dict[Work, set[Case]] = {work: set() for work in Work}
+        self.pod_reads: Queue[bool] = Queue(lambda state: True)
+        self.disk_reads: Queue[bool] = Queue(lambda state: True)
+        self.writes: Queue[bool] = Queue(lambda state: True)
+        self._queue_of: dict[NodeState, Queue[Scope] | Queue[str] | Queue[bool]] = {}
+        self._under_way: dict[Work, set[NodeState]] = {work: set() for work in Work}
         self._stale: dict[str, None] = {}
         self._due: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
 
-    def touch(self, case: Case) -> None:
+    def touch(self, state: NodeState) -> None:
         """Something about the Node has changed, so it must be decided again."""
-        self._stale[case.node.name] = None
+        self._stale[state.node.name] = None
 
     def take_stale(self, now: float) -> list[str]:
         while self._timers and self._timers[0][0] <= now:
@@ -88,68 +88,68 @@ class Agenda:
     def next_due(self) -> float:
         return -math.inf if self._stale else self._timers[0][0] if self._timers else math.inf
 
-    def plan(self, case: Case, now: float) -> None:
+    def plan(self, state: NodeState, now: float) -> None:
         """Queues the Node for the step of its decision, or sets a timer for it."""
-        self._dequeue(case)
-        if (decision := case.decision) is None:
+        self._dequeue(state)
+        if (decision := state.decision) is None:
             return
         if decision.due is not None and decision.due > now:
-            self._set_timer(case.node.name, decision.due)
+            self._set_timer(state.node.name, decision.due)
             return
         match step := decision.step:
             case Wait():
                 if decision.due is not None:
-                    self._set_timer(case.node.name, now + _SHORTEST_WAIT)
+                    self._set_timer(state.node.name, now + _SHORTEST_WAIT)
             case Ask():
-                if case not in self._under_way[Work.ASKING]:
-                    self.enqueue(case, step)
+                if state not in self._under_way[Work.ASKING]:
+                    self.enqueue(state, step)
             case Patch() | Release() | Delete():
-                if case not in self._under_way[Work.DISRUPTING if step.verb.disrupts else Work.UPKEEP]:
-                    self._move(case, self.writes)
+                if state not in self._under_way[Work.DISRUPTING if step.verb.disrupts else Work.UPKEEP]:
+                    self._move(state, self.writes)
             case _:
                 assert_never(step)
 
-    def enqueue(self, case: Case, ask: Ask) -> None:
+    def enqueue(self, state: NodeState, ask: Ask) -> None:
         match ask.question:
             case Question.LOOKUP:
-                self._move(case, self.lookups[ask.priority])
+                self._move(state, self.lookups[ask.priority])
             case Question.EXACT:
-                self._move(case, self.exact_reads[ask.priority])
+                self._move(state, self.exact_reads[ask.priority])
             case Question.PROOF:
-                self._move(case, self.proofs[ask.priority])
+                self._move(state, self.proofs[ask.priority])
             case Question.PODS:
-                self._move(case, self.pod_reads)
+                self._move(state, self.pod_reads)
             case Question.DISKS:
-                self._move(case, self.disk_reads)
+                self._move(state, self.disk_reads)
 
-    def begin(self, work: Work, cases: Iterable[Case]) -> None:
-        for case in cases:
-            self._dequeue(case)
-            self._under_way[work].add(case)
+    def begin(self, work: Work, states: Iterable[NodeState]) -> None:
+        for state in states:
+            self._dequeue(state)
+            self._under_way[work].add(state)
 
-    def end(self, work: Work, cases: Iterable[Case]) -> None:
-        for case in cases:
-            self._under_way[work].discard(case)
-            self.touch(case)
+    def end(self, work: Work, states: Iterable[NodeState]) -> None:
+        for state in states:
+            self._under_way[work].discard(state)
+            self.touch(state)
 
-    def set_aside(self, case: Case) -> None:
+    def set_aside(self, state: NodeState) -> None:
         """Takes the Node out of its queue, to be decided again."""
-        self._dequeue(case)
-        self.touch(case)
+        self._dequeue(state)
+        self.touch(state)
 
-    def forget(self, case: Case) -> None:
-        self._dequeue(case)
-        self._due.pop(case.node.name, None)
-        self._stale.pop(case.node.name, None)
+    def forget(self, state: NodeState) -> None:
+        self._dequeue(state)
+        self._due.pop(state.node.name, None)
+        self._stale.pop(state.node.name, None)
 
-    def _move(self, case: Case, queue: Queue[Scope] | Queue[str] | Queue[bool]) -> None:
-        self._dequeue(case)
-        self._queue_of[case] = queue
-        queue.add(case)
+    def _move(self, state: NodeState, queue: Queue[Scope] | Queue[str] | Queue[bool]) -> None:
+        self._dequeue(state)
+        self._queue_of[state] = queue
+        queue.add(state)
 
-    def _dequeue(self, case: Case) -> None:
-        if (queue := self._queue_of.pop(case, None)) is not None:
-            queue.discard(case)
+    def _dequeue(self, state: NodeState) -> None:
+        if (queue := self._queue_of.pop(state, None)) is not None:
+            queue.discard(state)
 
     def _set_timer(self, name: str, due: float) -> None:
         if due < self._due.get(name, math.inf):  # Otherwise an earlier timer will come back here.

@@ -15,13 +15,13 @@ from nodelife.controller.agenda import Agenda
 from nodelife.controller.ask.lookups import Lookups
 from nodelife.controller.ask.rounds import Rounds
 from nodelife.controller.ask.true_ids import TrueIds
-from nodelife.controller.case import Case
 from nodelife.controller.observe.brakes import Braking
 from nodelife.controller.observe.disks import Disks
 from nodelife.controller.observe.named_pods import NamedPods
 from nodelife.controller.observe.silence import Silence
 from nodelife.controller.observe.view import View
 from nodelife.controller.setbacks import Setbacks
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.controller.workspace import Workspace
@@ -59,6 +59,7 @@ class Controller:
         journal.now, reader = now, servers.reader
         agenda, setbacks = Agenda(), Setbacks()
         brakes = Brakes(Ledger(policy.max_deletions, policy.deletion_window))
+        self.tasks, self.journal, tasks.describe_fault = tasks, journal, journal.fault
         self.view = View(policy, now, agenda, setbacks)
         self.view.on_leave = self._node_left
         self.workspace = workspace = Workspace(policy, clock, now, tasks, agenda, self.view, setbacks, brakes, journal)
@@ -111,12 +112,12 @@ class Controller:
         self.braking.notice_expiry()
         self._rounds.review()
         for name in workspace.agenda.take_stale(workspace.clock()):
-            if case := view.cases.get(name):
-                decision = workspace.decide(case)
+            if state := view.states.get(name):
+                decision = workspace.decide(state)
                 if decision.outdates_proof:
-                    view.update(case, after_waiting(case.facts))
-                self._set_decision(case, decision)
-                workspace.agenda.plan(case, workspace.clock())
+                    view.update(state, after_waiting(state.facts))
+                self._set_decision(state, decision)
+                workspace.agenda.plan(state, workspace.clock())
 
     def _ask(self) -> None:
         if self.actor.stopping or not self.view.tells_silence:
@@ -138,15 +139,15 @@ class Controller:
             self._idle_at = now
         return now == self._idle_at or now - self._idle_at > _VERIFICATION_YIELDS_FOR
 
-    def _set_decision(self, case: Case, decision: Decision | None) -> None:
-        previous, case.decision = case.decision, decision
-        lease = self.view.leases.get(case.node.name)
-        self.workspace.journal.decided(case, previous, lease.stamp if lease else "")
+    def _set_decision(self, state: NodeState, decision: Decision | None) -> None:
+        previous, state.decision = state.decision, decision
+        lease = self.view.leases.get(state.node.name)
+        self.workspace.journal.decided(state, previous, lease.stamp if lease else "")
 
-    def _node_left(self, case: Case) -> None:
-        if not self.actor.node_left(case) and self._fence.term is not None:
-            self.workspace.journal.deleted_by_other(case, case.decision)
-        self._set_decision(case, None)
+    def _node_left(self, state: NodeState) -> None:
+        if not self.actor.node_left(state) and self._fence.term is not None:
+            self.workspace.journal.deleted_by_other(state, state.decision)
+        self._set_decision(state, None)
 
     def _follow_leadership(self) -> None:
         workspace, view = self.workspace, self.view
@@ -157,11 +158,11 @@ class Controller:
         workspace.journal.metrics.leader.set(term is not None)
         workspace.journal.events.clear()
         if term is None:
-            for case in view.cases.values():
-                self._set_decision(case, None)
-                workspace.agenda.forget(case)
+            for state in view.states.values():
+                self._set_decision(state, None)
+                workspace.agenda.forget(state)
             return
         if workspace.clock() - self._led_at > _BRIEF_LAPSE:
-            for case in view.cases.values():
-                view.update(case, heartbeat.after_standing_by(case.facts))
+            for state in view.states.values():
+                view.update(state, heartbeat.after_standing_by(state.facts))
         workspace.tasks.spawn(self._rights.check())

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.backoff import FIRST_DELAY, LONGEST_DELAY, doubling
 from nodelife.core.model.answers import Deferred, Priority, Unknown
 from nodelife.core.model.decision import Action, Ask, Decision, Phase, Question, Verb
@@ -47,17 +47,17 @@ class _Streak:
 
 class Setbacks:
     def __init__(self) -> None:
-        self._reads: WeakKeyDictionary[Case, Setback] = WeakKeyDictionary()
-        self._writes: WeakKeyDictionary[Case, Setback] = WeakKeyDictionary()
+        self._reads: WeakKeyDictionary[NodeState, Setback] = WeakKeyDictionary()
+        self._writes: WeakKeyDictionary[NodeState, Setback] = WeakKeyDictionary()
         self._streaks: dict[Verb, _Streak] = {}
 
-    def apply(self, case: Case, decision: Decision) -> Decision:
+    def apply(self, state: NodeState, decision: Decision) -> Decision:
         step, verb = decision.step, decision.verb
         if verb:
-            setback = self._of_write(case, verb)
+            setback = self._of_write(state, verb)
         else:
             setback = (
-                self._reads.get(case) if isinstance(step, Ask) and step.question not in _ABOUT_THE_CLUSTER else None
+                self._reads.get(state) if isinstance(step, Ask) and step.question not in _ABOUT_THE_CLUSTER else None
             )
         if setback is None:
             return decision
@@ -70,74 +70,74 @@ class Setbacks:
         held = replace(decision, action=Action.HOLD, reason=setback.reason, message=setback.message, phase=phase)
         return replace(held, stuck_since=setback.since)
 
-    def clear(self, case: Case) -> None:
-        self._reads.pop(case, None)
-        self._writes.pop(case, None)
+    def clear(self, state: NodeState) -> None:
+        self._reads.pop(state, None)
+        self._writes.pop(state, None)
 
-    def of_read(self, case: Case) -> Setback | None:
-        return self._reads.get(case)
+    def of_read(self, state: NodeState) -> Setback | None:
+        return self._reads.get(state)
 
-    def set_read(self, case: Case, setback: Setback | None) -> None:
+    def set_read(self, state: NodeState, setback: Setback | None) -> None:
         if setback:
-            self._reads[case] = setback
+            self._reads[state] = setback
         else:
-            self._reads.pop(case, None)
+            self._reads.pop(state, None)
 
-    def no_answer(self, case: Case, answer: Unknown | Deferred) -> None:
-        before = self._reads.get(case)
+    def no_answer(self, state: NodeState, answer: Unknown | Deferred) -> None:
+        before = self._reads.get(state)
         if isinstance(answer, Deferred):
-            self._reads[case] = replace(before or Setback(None, "", answer.retry_at, 0), retry_at=answer.retry_at)
+            self._reads[state] = replace(before or Setback(None, "", answer.retry_at, 0), retry_at=answer.retry_at)
             return
         failures, retry_at = before.failures if before else 0, answer.retry_at
         if answer.read:
             failures += 1
             retry_at = max(retry_at + _QUEUE_BEHIND_OTHERS, answer.read.answered_at + doubling(failures))
         since = before.since if before and before.reason else answer.since
-        self._reads[case] = Setback(Reason.AZURE_UNKNOWN, answer.message, since, retry_at, failures)
+        self._reads[state] = Setback(Reason.AZURE_UNKNOWN, answer.message, since, retry_at, failures)
 
     def read_failed(
         self,
-        case: Case,
+        state: NodeState,
         reason: Reason,
         message: str,
         now: float,
         first_wait: float = FIRST_DELAY,
         longest: float = LONGEST_DELAY,
     ) -> None:
-        self._reads[case] = _after(self._reads.get(case), reason, message, now, first_wait, longest)
+        self._reads[state] = _after(self._reads.get(state), reason, message, now, first_wait, longest)
 
-    def last_write_failure(self, case: Case) -> str | None:
-        return setback.message if (setback := self._writes.get(case)) else None
+    def last_write_failure(self, state: NodeState) -> str | None:
+        return setback.message if (setback := self._writes.get(state)) else None
 
-    def delay_write(self, case: Case, message: str, now: float, at_least: float = 0) -> None:
+    def delay_write(self, state: NodeState, message: str, now: float, at_least: float = 0) -> None:
         setback = _after(
-            self._writes.get(case), Reason.WRITE_FAILED, message, now, _FIRST_WRITE_RETRY, LONGEST_WRITE_RETRY
+            self._writes.get(state), Reason.WRITE_FAILED, message, now, _FIRST_WRITE_RETRY, LONGEST_WRITE_RETRY
         )
-        self._writes[case] = replace(setback, retry_at=max(setback.retry_at, now + at_least))
+        self._writes[state] = replace(setback, retry_at=max(setback.retry_at, now + at_least))
 
-    def write_failed(self, case: Case, verb: Verb, error: KubeError, now: float) -> None:
-        self.delay_write(case, str(error), now, error.retry_after)
+    def write_failed(self, state: NodeState, verb: Verb, error: KubeError, now: float) -> None:
+        self.delay_write(state, str(error), now, error.retry_after)
         streak = self._streaks.setdefault(verb, _Streak(now))
         streak.message, streak.tried_at = str(error), now
         streak.may_spare_others = "admission" in streak.message.lower()
         if not streak.stops_all:
-            streak.uids.add(case.node.uid)
+            streak.uids.add(state.node.uid)
 
     def trying(self, verb: Verb, now: float) -> None:
         """While writes of this kind are stopped, one Node at a time finds out whether they work again."""
         if (streak := self._streaks.get(verb)) and streak.stops_all:
             streak.tried_at, streak.tries = now, streak.tries + 1
 
-    def write_worked(self, case: Case, verb: Verb, *, forgive: bool) -> bool:
+    def write_worked(self, state: NodeState, verb: Verb, *, forgive: bool) -> bool:
         """True where this ends a backoff that all Nodes shared."""
         if forgive:
-            self._writes.pop(case, None)
+            self._writes.pop(state, None)
         streak = self._streaks.pop(verb, None)
         return streak is not None and streak.stops_all
 
-    def _of_write(self, case: Case, verb: Verb) -> Setback | None:
+    def _of_write(self, state: NodeState, verb: Verb) -> Setback | None:
         """A Node that has not failed itself gets its turn soon, so that a few that always fail cannot starve it."""
-        own, streak = self._writes.get(case), self._streaks.get(verb)
+        own, streak = self._writes.get(state), self._streaks.get(verb)
         if streak is None or not streak.stops_all or (own is None and streak.may_spare_others):
             return own
         if own is None:

@@ -14,12 +14,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-CLUSTER_LANES = ("cluster reads", "node writes", "upkeep writes", "events", "records")
-CLUSTER_READS, NODE_WRITES, UPKEEP_WRITES, EVENTS, RECORDS = CLUSTER_LANES
+from nodelife.core.model.answers import Unknown
+from nodelife.kube.errors import KubeError
+
+REST_AFTER_A_FAULT = 30.0
+CLUSTER_LANES = ("cluster reads", "node writes", "upkeep writes", "events", "records", "drains")
+CLUSTER_READS, NODE_WRITES, UPKEEP_WRITES, EVENTS, RECORDS, DRAINS = CLUSTER_LANES
 # The lanes to Azure: one for proofs, and others that are named after their purpose and resource group.
 PROOFS, FIRST_LOOKS = "proofs", "first looks"
 # Node writes are many at once, because etcd commits writes that arrive together as one.
-_WIDTHS, _USUAL_WIDTH = {CLUSTER_READS: 24, NODE_WRITES: 24, PROOFS: 64}, 8
+_WIDTHS, _USUAL_WIDTH = {CLUSTER_READS: 24, NODE_WRITES: 24, DRAINS: 24, PROOFS: 64}, 8
 
 _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
@@ -95,8 +99,9 @@ class _Lane:
 class Tasks:
     """Only `post` and `wake` may be called from other threads. An error in any task comes out of `run_pending`."""
 
-    def __init__(self, submit: Callable[[str, Action], object]) -> None:
-        self._submit = submit
+    def __init__(self, submit: Callable[[str, Action], object], clock: Callable[[], float]) -> None:
+        self._submit, self.clock = submit, clock
+        self.describe_fault: Callable[[Exception], str] = repr
         self._inbox: deque[Action] = deque()
         self._woken = threading.Event()
         self._lanes: dict[str, _Lane] = {}
@@ -127,6 +132,22 @@ class Tasks:
 
     def spawn(self, task: Task[None], done: Action = lambda: None) -> None:
         self._advance(task, done)
+
+    def ask_azure(self, lane: str, read: Callable[[], _Result]) -> Task[_Result | Unknown]:
+        """A fault in our own code becomes an unknown answer, so that it holds only the Nodes that it concerns."""
+        try:
+            return (yield from blocking(lane, read))
+        except Exception as error:
+            return Unknown(self.describe_fault(error), self.clock(), self.clock() + REST_AFTER_A_FAULT)
+
+    def call_cluster(self, lane: str, call: Callable[[], _Result]) -> Task[_Result]:
+        """Raises KubeError, for a fault in our own code too."""
+        try:
+            return (yield from blocking(lane, call))
+        except KubeError:
+            raise
+        except Exception as error:
+            raise KubeError(self.describe_fault(error)) from None
 
     def _advance(self, task: Task[None], done: Action, value: object = None, error: Exception | None = None) -> None:
         try:

@@ -7,27 +7,14 @@ import msgspec
 from msgspec import field
 
 from nodelife.core.brakes import Lock
-from nodelife.core.model.node import (
-    CORDONED_ANNOTATION,
-    IGNORE_MARK,
-    INSTANCE_ANNOTATION,
-    INSTANCE_UUID_ANNOTATION,
-    PAUSED_ANNOTATION,
-    TAINTS_ANNOTATION,
-    WRONG_ID_ANNOTATION,
-    Node,
-    Renewal,
-    Taint,
-)
+from nodelife.core.model.node import NOTICE_CONDITIONS, PAUSED_ANNOTATION, Condition, Node, Renewal, Taint
 from nodelife.core.text import parse_timestamp
 
 _Item = TypeVar("_Item")
-_KEPT_ANNOTATIONS = {
-    CORDONED_ANNOTATION, IGNORE_MARK, INSTANCE_ANNOTATION, INSTANCE_UUID_ANNOTATION, TAINTS_ANNOTATION,
-    WRONG_ID_ANNOTATION,
-}  # fmt: skip
-_LONGEST_ANNOTATION = 2048  # Far more than we write. A Node may carry 256 KiB, and every Node is kept in memory.
-_SCHEDULED_EVENTS = {f"{kind}Scheduled" for kind in ("VMEvent", "Preempt", "Terminate", "Redeploy", "Reboot", "Freeze")}
+# A Node may carry 256 KiB of annotations and any amount of text in its status, and every Node is kept in memory.
+_OUR_PREFIX = "nodelife.io/"
+_MOST_ANNOTATIONS, _ROOM_FOR_ANNOTATIONS = 64, 4096
+_LONGEST_TEXT, _LONGEST_WORD = 2048, 128
 
 
 class Shape(msgspec.Struct, rename="camel", gc=False):
@@ -86,6 +73,21 @@ class _NodeSpec(Shape):
 class _Condition(Shape):
     type: str = ""
     status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _Address(Shape):
+    type: str = ""
+    address: str = ""
+
+
+class _Endpoint(Shape):
+    port: int = field(default=0, name="Port")
+
+
+class _Endpoints(Shape):
+    kubelet_endpoint: _Endpoint = field(default_factory=_Endpoint)
 
 
 class _NodeInfo(Shape):
@@ -97,6 +99,8 @@ class _NodeStatus(Shape):
     node_info: _NodeInfo = field(default_factory=_NodeInfo)
     volumes_attached: tuple[Name, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
+    addresses: tuple[_Address, ...] = ()
+    daemon_endpoints: _Endpoints = field(default_factory=_Endpoints)
 
 
 class NodeObject(Object):
@@ -132,7 +136,7 @@ def _shared(text: str) -> str:
 
 
 def node_from(item: NodeObject) -> Node:
-    meta, status = item.metadata, item.status
+    meta, status, annotations = item.metadata, item.status, _kept(item.metadata.annotations)
     return Node(
         name=meta.name,
         uid=meta.uid,
@@ -142,9 +146,8 @@ def node_from(item: NodeObject) -> Node:
         ready=next((_shared(condition.status) for condition in status.conditions if condition.type == "Ready"), None),
         system_uuid=status.node_info.system_uuid,
         labels={_shared(key): _shared(value) for key, value in meta.labels.items()},
-        annotations={
-            key: value[:_LONGEST_ANNOTATION] for key, value in meta.annotations.items() if key in _KEPT_ANNOTATIONS
-        },
+        annotations=annotations,
+        has_more_annotations=annotations != meta.annotations,
         taints=tuple(Taint(taint.key, taint.effect, taint.value, taint.time_added) for taint in item.spec.taints),
         volumes=tuple(volume.name for volume in status.volumes_attached),
         finalizers=meta.finalizers,
@@ -152,8 +155,26 @@ def node_from(item: NodeObject) -> Node:
         cordoned=item.spec.unschedulable,
         volumes_in_use=status.volumes_in_use,
         pod_cidrs=item.spec.pod_cidrs,
-        scheduled_events=tuple(c.type for c in status.conditions if c.status == "True" and c.type in _SCHEDULED_EVENTS),
+        notice_conditions=tuple(_condition(c) for c in status.conditions if c.type in NOTICE_CONDITIONS),
+        address=next((one.address[:_LONGEST_WORD] for one in status.addresses if one.type == "InternalIP"), ""),
+        kubelet_port=status.daemon_endpoints.kubelet_endpoint.port,
     )
+
+
+def _condition(condition: _Condition) -> Condition:
+    words = (_shared(text[:_LONGEST_WORD]) for text in (condition.type, condition.status, condition.reason))
+    return Condition(next(words), next(words), next(words), _shared(condition.message[:_LONGEST_TEXT]))
+
+
+def _kept(annotations: dict[str, str]) -> dict[str, str]:
+    """Our own annotations, and as many others as there is room for. A restore needs those."""
+    kept, room = {}, _ROOM_FOR_ANNOTATIONS
+    for key in sorted(annotations, key=lambda key: not key.startswith(_OUR_PREFIX))[:_MOST_ANNOTATIONS]:
+        if key.startswith(_OUR_PREFIX):
+            kept[_shared(key)] = annotations[key][:_LONGEST_TEXT]
+        elif (size := len(key) + len(annotations[key])) <= room:
+            kept[_shared(key)], room = _shared(annotations[key]), room - size
+    return kept
 
 
 def renewal_from(heartbeat: Heartbeat) -> Renewal:

@@ -16,12 +16,12 @@ from nodelife.core.model.answers import Exists, Gone, Listing, Unknown
 from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Node
-from nodelife.core.model.record import Record
-from nodelife.core.orphans import Claims, former_node, reason_to_spare
 from nodelife.core.text import parse_timestamp
+from nodelife.history.record import Record
+from nodelife.history.store import RecordStore, RecordsUnavailable
 from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES
-from nodelife.kube.records import RecordStore, RecordsUnavailable
+from nodelife.orphans.claims import Claims, former_node, reason_to_spare
 
 _READS_AT_ONCE = 8
 

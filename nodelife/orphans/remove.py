@@ -9,9 +9,9 @@ from nodelife.azure.scale_in import delete_instances
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import MANAGED_LABEL
-from nodelife.core.orphans import Claims, machine_of
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.resource_lock import LOCK_SECONDS, require_free, resource_lock
+from nodelife.orphans.claims import Claims, machine_of
 from nodelife.orphans.find import NamedSet, OrphanFinder, Survey
 
 _LOCK_MARGIN = 60.0

@@ -9,8 +9,8 @@ from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import Task, blocking, sleep_until
 from nodelife.core.model.answers import Deferred, Listing, Priority
 from nodelife.core.model.ids import Scope
-from nodelife.core.orphans import Claims
 from nodelife.core.text import excerpt
+from nodelife.orphans.claims import Claims
 
 FIRST_SWEEP = 105.0
 BETWEEN_SWEEPS = 900.0
@@ -22,14 +22,14 @@ _Found = TypeVar("_Found")
 
 class Sweep:
     def __init__(self, controller: Controller, compute: Compute, cache: MachineCache) -> None:
-        self._controller, self._workspace = controller, controller.workspace
+        self._controller = controller
         self._compute, self._cache = compute, cache
         self._counts: dict[Scope, int] = {}
         self._next_read = 0.0
 
     def run(self) -> Task[None]:
-        clock = self._workspace.clock
-        self._workspace.journal.metrics.orphans.set_function(
+        clock = self._controller.tasks.clock
+        self._controller.journal.metrics.orphans.set_function(
             lambda: sum(list(self._counts.values())) if self._controller.deciding else 0
         )
         yield from sleep_until(clock() + FIRST_SWEEP)
@@ -38,7 +38,7 @@ class Sweep:
                 try:
                     yield from self._sweep()
                 except Exception as error:  # A count is not worth the controller's life.
-                    self._workspace.journal.log.warning("the sweep for orphans failed", error=excerpt(repr(error)))
+                    self._controller.journal.log.warning("the sweep for orphans failed", error=excerpt(repr(error)))
                 self._cache.drop_expired()
                 yield from sleep_until(clock() + BETWEEN_SWEEPS)
             else:
@@ -67,7 +67,7 @@ class Sweep:
     def _open(self, scope: Scope) -> Task[None]:
         listing = yield from self._paced(lambda: self._cache.refresh(scope, Priority.BACKGROUND))
         if isinstance(listing, Listing):
-            orphans = self._claims().orphans_in(listing, self._workspace.now().cluster)
+            orphans = self._claims().orphans_in(listing, self._controller.view.now().cluster)
             self._counts[scope] = sum(not machine.in_standby_pool for machine in orphans)
 
     def _paced(self, read: Callable[[], _Found]) -> Task[_Found | None]:
@@ -78,10 +78,10 @@ class Sweep:
                 break
             result = yield from blocking("surveys", read)
             pages = result.pages if isinstance(result, Listing | Listed) else 1
-            self._next_read = self._workspace.clock() + pages * SECONDS_PER_READ
+            self._next_read = self._controller.tasks.clock() + pages * SECONDS_PER_READ
             if not isinstance(result, Deferred):
                 return result
         return None
 
     def _claims(self) -> Claims:
-        return Claims(case.node for case in self._controller.view.cases.values())
+        return Claims(state.node for state in self._controller.view.states.values())

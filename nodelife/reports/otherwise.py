@@ -32,7 +32,7 @@ OTHERWISE = {
     Reason.MACHINE_EXISTS: "The machine would have to be deleted or stopped. Check why its kubelet is silent.",
     Reason.MACHINE_STOPPED: (
         "It is deleted only if the machine is. Its pods are released under --evict-stopped, and a "
-        "cloud-controller-manager evicts them in any case. The taint goes when the kubelet returns."
+        "cloud-controller-manager evicts them in any state. The taint goes when the kubelet returns."
     ),
     Reason.MACHINE_GONE: _RETURN,
     Reason.MACHINE_DELETING: _RETURN,

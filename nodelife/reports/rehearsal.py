@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from nodelife.access import Access
-from nodelife.controller.case import Case
 from nodelife.controller.observe.view import View
+from nodelife.controller.state import NodeState
 from nodelife.core.brakes import Lock
 from nodelife.core.facts import Pulse
 from nodelife.core.model.decision import Now
@@ -55,43 +55,43 @@ class Rehearsal:
     now: Now
     unseen: list[str]
 
-    def heartbeat_age(self, case: Case) -> float | None:
+    def heartbeat_age(self, state: NodeState) -> float | None:
         """By our own clock where we saw the renewal, else by the kubelet's."""
-        if case.facts.pulse is Pulse.RENEWING:
-            return self.now.steady - case.heard_at
-        lease = self.view.leases.get(case.node.name)
+        if state.facts.pulse is Pulse.RENEWING:
+            return self.now.steady - state.heard_at
+        lease = self.view.leases.get(state.node.name)
         renewed = parse_timestamp(lease.stamp if lease else None)
         return None if renewed is None else max(0.0, self.now.cluster - renewed)
 
-    def twin_of(self, case: Case) -> str | None:
+    def twin_of(self, state: NodeState) -> str | None:
         """The heartbeating Node that stands for the same machine as this silent one, as after a change of host name."""
-        if not case.facts.is_silent:
+        if not state.facts.is_silent:
             return None
-        return next(filter(None, map(self._heartbeating.get, _identities(case))), None)
+        return next(filter(None, map(self._heartbeating.get, _identities(state))), None)
 
     @cached_property
     def _heartbeating(self) -> dict[object, str]:
-        cases = (case for case in self.view.cases.values() if not case.facts.is_silent)
-        return {identity: case.node.name for case in cases for identity in _identities(case)}
+        states = (state for state in self.view.states.values() if not state.facts.is_silent)
+        return {identity: state.node.name for state in states for identity in _identities(state)}
 
 
-def _identities(case: Case) -> list[object]:
-    return [identity for identity in (case.node.system_uuid.lower(), case.facts.eligibility.machine_id) if identity]
+def _identities(state: NodeState) -> list[object]:
+    return [identity for identity in (state.node.system_uuid.lower(), state.facts.eligibility.machine_id) if identity]
 
 
-def rehearse(access: Access, policy: Policy, progress: Callable[[list[Case], int], None]) -> Rehearsal:
+def rehearse(access: Access, policy: Policy, progress: Callable[[list[NodeState], int], None]) -> Rehearsal:
     unseen: list[str] = []
     # There is no time to check a listed machine three times or to verify IDs, and no need to list every pod.
     policy = replace(policy, checks_by_list=1, verify_ids=False, release=False)
     runtime = Runtime(access, policy, dry_run=True, reader=_LenientReader(access.kube, unseen))
     view, one_shot = runtime.controller.view, OneShot(runtime, 2 * policy.silence + _TIME_TO_ASK, patient=False)
-    outcomes = one_shot.run(progress, lambda case: policy.only_node in ("", case.node.name))
+    outcomes = one_shot.run(progress, lambda state: policy.only_node in ("", state.node.name))
     if one_shot.lost_cluster:
         raise one_shot.lost_cluster
-    return Rehearsal(outcomes, view, runtime.controller.workspace.now(), unseen)
+    return Rehearsal(outcomes, view, runtime.controller.view.now(), unseen)
 
 
-def is_another_machine(case: Case, machine: Machine | None) -> bool:
+def is_another_machine(state: NodeState, machine: Machine | None) -> bool:
     """The Node's ID has been given to a new machine."""
-    own = vm_ids_for(case.node.system_uuid)
-    return bool(case.facts.is_silent and own and machine and machine.vm_id and machine.vm_id not in own)
+    own = vm_ids_for(state.node.system_uuid)
+    return bool(state.facts.is_silent and own and machine and machine.vm_id and machine.vm_id not in own)

@@ -6,8 +6,8 @@ from nodelife.core.model.decision import Action
 from nodelife.core.model.node import OUT_OF_SERVICE, Node
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
-from nodelife.core.model.record import Record
 from nodelife.core.text import count, format_duration, parse_timestamp
+from nodelife.history.record import Record
 
 
 def describe_release(

@@ -6,7 +6,7 @@ from functools import partial
 
 from nodelife.access import AzureAccess
 from nodelife.azure.http.patience import patiently
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.model.answers import Listing, Unknown
 from nodelife.core.model.decision import Action
 from nodelife.core.model.ids import Scope
@@ -39,7 +39,7 @@ class NodeStatus:
         decision = self.outcome.decision
         if decision.reason is Reason.NOT_SELECTED:
             return False
-        at_ease = not self.outcome.case.facts.is_silent and decision.action in (Action.KEEP, Action.SKIP)
+        at_ease = not self.outcome.state.facts.is_silent and decision.action in (Action.KEEP, Action.SKIP)
         return bool(self.flags) or not at_ease or decision.reason is Reason.MALFORMED_PROVIDER_ID
 
 
@@ -63,10 +63,10 @@ class Status:
 
 
 def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[str], None]) -> dict[Scope, Listing]:
-    cases = [outcome.case for outcome in rehearsal.outcomes]
+    states = [outcome.state for outcome in rehearsal.outcomes]
     listings = {}
     for scope in dict.fromkeys(
-        c.machine_id.scope for c in cases if not c.facts.is_silent and not c.facts.eligibility.skip
+        c.machine_id.scope for c in states if not c.facts.is_silent and not c.facts.eligibility.skip
     ):
         tell(f"Listing {scope}")
         listing: Listing | Unknown = azure.cache.cached(scope) or patiently(partial(azure.cache.refresh, scope))
@@ -81,7 +81,7 @@ def status_of(rehearsal: Rehearsal, listings: dict[Scope, Listing]) -> Status:
     nodes = [_node_status(rehearsal, outcome, listings) for outcome in rehearsal.outcomes]
     pools: dict[str, Pool] = {}
     for node in nodes:
-        pool, silent = pools.setdefault(node.pool.lower(), Pool(node.pool)), node.outcome.case.facts.is_silent
+        pool, silent = pools.setdefault(node.pool.lower(), Pool(node.pool)), node.outcome.state.facts.is_silent
         pool.nodes += 1
         pool.heartbeating += not silent
         pool.silent += silent
@@ -92,30 +92,30 @@ def status_of(rehearsal: Rehearsal, listings: dict[Scope, Listing]) -> Status:
 
 
 def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, Listing]) -> NodeStatus:
-    case, labels = outcome.case, outcome.case.node.labels
-    machine, instance, flags = case.facts.machine, case.facts.instance, {}
+    state, labels = outcome.state, outcome.state.node.labels
+    machine, instance, flags = state.facts.machine, state.facts.instance, {}
     if (
-        not case.facts.eligibility.skip
-        and not case.facts.is_silent
-        and (listing := listings.get(case.machine_id.scope))
+        not state.facts.eligibility.skip
+        and not state.facts.is_silent
+        and (listing := listings.get(state.machine_id.scope))
     ):
-        machine = listing.machines.get(case.machine_id)
+        machine = listing.machines.get(state.machine_id)
         instance = "exists" if machine else "unknown"
         if machine is None:
             flags["NotListed"] = "Azure does not list its machine, though the kubelet is renewing."
-    if not case.facts.is_silent and not case.node.is_ready:
+    if not state.facts.is_silent and not state.node.is_ready:
         flags["NotReady"] = "Its kubelet is renewing, but the Node is not Ready. See `kubectl describe node`."
-    if case.node.deleting and case.node.finalizers:
-        flags["StuckOnFinalizer"] = f"Its deletion waits for the finalizer {excerpt(', '.join(case.node.finalizers))}."
-    if twin := rehearsal.twin_of(case):
+    if state.node.deleting and state.node.finalizers:
+        flags["StuckOnFinalizer"] = f"Its deletion waits for the finalizer {excerpt(', '.join(state.node.finalizers))}."
+    if twin := rehearsal.twin_of(state):
         flags["Twin"] = f"Its machine heartbeats as the Node {twin}, so this one can be deleted by hand."
-    if machine and is_another_machine(case, machine):
+    if machine and is_another_machine(state, machine):
         flags["MachineReplaced"] = f"Its ID now belongs to another machine: vmId {machine.vm_id} is not its systemUUID."
     return NodeStatus(
         outcome,
         instance,
-        next((labels[key] for key in _POOL_LABELS if labels.get(key)), None) or _pool_by_id(case),
-        rehearsal.heartbeat_age(case),
+        next((labels[key] for key in _POOL_LABELS if labels.get(key)), None) or _pool_by_id(state),
+        rehearsal.heartbeat_age(state),
         machine,
         size=(machine and machine.size) or labels.get(_SIZE_LABEL, ""),
         zone=(machine and machine.zone) or labels.get(_ZONE_LABEL, ""),
@@ -125,8 +125,8 @@ def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, L
     )
 
 
-def _pool_by_id(case: Case) -> str:
-    machine_id = case.facts.eligibility.machine_id
+def _pool_by_id(state: NodeState) -> str:
+    machine_id = state.facts.eligibility.machine_id
     if machine_id is None:
         return "(no Azure ID)"
     return machine_id.scope.scale_set or f"(VMs of {machine_id.scope.group})"

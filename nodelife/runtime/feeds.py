@@ -26,17 +26,17 @@ class _Relay(Generic[_Value]):
     urgent: bool = True
 
     def listed(self, items: Mapping[str, _Value]) -> None:
-        self.controller.workspace.tasks.post(partial(self.on_list, items, time.monotonic()))
+        self.controller.tasks.post(partial(self.on_list, items, time.monotonic()))
 
     def watching(self) -> None:
         workspace = self.controller.workspace
         workspace.tasks.post(partial(workspace.journal.recovered, self.subject), urgent=False)
 
     def changed(self, name: str, item: _Value | None) -> None:
-        self.controller.workspace.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=self.urgent)
+        self.controller.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=self.urgent)
 
     def failed(self, error: KubeError) -> None:
-        self.controller.workspace.tasks.post(partial(self.on_failure, self.subject, error))
+        self.controller.tasks.post(partial(self.on_failure, self.subject, error))
 
 
 def watches_for(

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from nodelife.azure.lookup import Lookup
-from nodelife.controller.history.keeper import Keeper, Keeping
-from nodelife.kube.records import RecordStore
+from nodelife.history.keeper import Keeper, Keeping
+from nodelife.history.store import RecordStore
 from nodelife.runtime.runtime import Runtime
 
 _BRIEF_WAIT, _LONGEST_WAIT = 3.0, 60.0

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.decision import Action, Decision, Phase, Verb
 from nodelife.core.model.reasons import Reason
@@ -23,7 +23,7 @@ _AFTER_OUR_WRITE = (Reason.STILL_READY, Reason.WAITING_FOR_DISKS)
 class Outcome:
     """What was done to a Node, or would be. Where nothing was, its last decision."""
 
-    case: Case
+    state: NodeState
     decision: Decision
     settled: bool
     pods: Sequence[str] = ()  # Released, or in a dry run to be released.
@@ -36,8 +36,8 @@ class OneShot:
     def __init__(self, runtime: Runtime, timeout: float, *, patient: bool = True) -> None:
         self._runtime, self._timeout, self._patient = runtime, timeout, patient
         self._written: dict[str, Outcome] = {}
-        self._stuck_since: dict[Case, float] = {}
-        self._present_at_start: set[Case] = set()
+        self._stuck_since: dict[NodeState, float] = {}
+        self._present_at_start: set[NodeState] = set()
         self._stopped = False
         self.lost_cluster: NodelifeError | None = None
         runtime.journal.on_write = self._wrote
@@ -52,14 +52,14 @@ class OneShot:
 
     def run(
         self,
-        progress: Callable[[list[Case], int], None],
-        matters: Callable[[Case], bool] = lambda case: True,
+        progress: Callable[[list[NodeState], int], None],
+        matters: Callable[[NodeState], bool] = lambda state: True,
     ) -> list[Outcome]:
         """`progress` gets the Nodes still open and the count of all. Raises NodelifeError where it cannot start."""
         runtime, view = self._runtime, self._runtime.controller.view
         deadline = time.monotonic() + self._timeout
         self._sync(deadline)
-        self._present_at_start = set(view.cases.values())
+        self._present_at_start = set(view.states.values())
         steady_at = checked_at = time.monotonic()
         troubled_at = -math.inf
         while not self._stopped and (now := time.monotonic()) < deadline:
@@ -72,7 +72,9 @@ class OneShot:
                 break
             if view.synced and now >= checked_at:
                 checked_at = now + _CHECK_EVERY
-                still_open = [case for case in runtime.journal.unsettled if matters(case) and self._is_open(case, now)]
+                still_open = [
+                    state for state in runtime.journal.unsettled if matters(state) and self._is_open(state, now)
+                ]
                 progress(still_open, len(self._present_at_start))
                 if not still_open and not runtime.controller.actor.writing:
                     break
@@ -93,40 +95,42 @@ class OneShot:
             runtime.turn()
         runtime.failure_is_fatal = False
 
-    def _is_open(self, case: Case, now: float) -> bool:
-        assert case.decision
+    def _is_open(self, state: NodeState, now: float) -> bool:
+        assert state.decision
         if not self._patient:
-            return case.decision.phase is Phase.WORKING and not self._is_settled(case)
-        if case.decision.phase is Phase.STUCK:
-            since = case.decision.stuck_since or self._stuck_since.setdefault(case, now)
-            return max(now, case.decision.due or -math.inf) < since + GIVE_UP_AFTER
-        return not self._is_settled(case)
+            return state.decision.phase is Phase.WORKING and not self._is_settled(state)
+        if state.decision.phase is Phase.STUCK:
+            since = state.decision.stuck_since or self._stuck_since.setdefault(state, now)
+            return max(now, state.decision.due or -math.inf) < since + GIVE_UP_AFTER
+        return not self._is_settled(state)
 
-    def _is_settled(self, case: Case) -> bool:
-        assert case.decision
+    def _is_settled(self, state: NodeState) -> bool:
+        assert state.decision
         return (
-            case.decision.phase is Phase.SETTLED
-            or (self._runtime.dry_run and case.decision.reason in _AFTER_OUR_WRITE)
-            or (case.decision.reason is Reason.LISTENING and case not in self._present_at_start)
+            state.decision.phase is Phase.SETTLED
+            or (self._runtime.dry_run and state.decision.reason in _AFTER_OUR_WRITE)
+            or (state.decision.reason is Reason.LISTENING and state not in self._present_at_start)
         )
 
-    def _wrote(self, case: Case, decision: Decision) -> None:
+    def _wrote(self, state: NodeState, decision: Decision) -> None:
         verb = decision.verb
         assert verb
         done = decision if verb in (Verb.BIND, Verb.MARK) else replace(decision, action=Action(verb))
-        self._written[case.node.uid] = Outcome(case, done, settled=True)
+        self._written[state.node.uid] = Outcome(state, done, settled=True)
 
     def _outcomes(self) -> list[Outcome]:
         outcomes = dict(self._written)
-        for case in self._runtime.controller.view.cases.values():
-            if case.decision is None:
+        for state in self._runtime.controller.view.states.values():
+            if state.decision is None:
                 continue
-            written, settled = outcomes.get(case.node.uid), self._is_settled(case)
-            as_written = case.decision.action in (Action.KEEP, Action.SKIP) or case.decision.reason is Reason.NO_DELETE
+            written, settled = outcomes.get(state.node.uid), self._is_settled(state)
+            as_written = (
+                state.decision.action in (Action.KEEP, Action.SKIP) or state.decision.reason is Reason.NO_DELETE
+            )
             if not (written and (written.decision.action is Action.DELETE or (settled and as_written))):
-                outcomes[case.node.uid] = Outcome(case, case.decision, settled)
-        return sorted(map(self._with_workloads, outcomes.values()), key=lambda outcome: outcome.case.node.name)
+                outcomes[state.node.uid] = Outcome(state, state.decision, settled)
+        return sorted(map(self._with_workloads, outcomes.values()), key=lambda outcome: outcome.state.node.name)
 
     def _with_workloads(self, outcome: Outcome) -> Outcome:
-        told = self._runtime.journal.told(outcome.case)
+        told = self._runtime.journal.told(outcome.state)
         return replace(outcome, pods=told.pods, disks=told.disks)

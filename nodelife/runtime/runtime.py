@@ -46,7 +46,7 @@ class Runtime:
     ) -> None:
         self.access, self.dry_run = access, dry_run
         self.threads = Threads(lambda action: self.tasks.post(action))
-        self.tasks: Tasks = Tasks(self.threads.submit)
+        self.tasks: Tasks = Tasks(self.threads.submit, time.monotonic)
         self.journal = Journal(structlog.get_logger(), Metrics(), time.monotonic)
         self.journal.metrics.dry_run.set(dry_run)
         self.feed_failure: KubeError | None = None

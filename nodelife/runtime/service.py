@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 from nodelife.access import Access
-from nodelife.controller.history.keeper import Keeping
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.policy import Policy
 from nodelife.core.version import VERSION
+from nodelife.history.keeper import Keeping
 from nodelife.kube.leader import RETRY_PERIOD, Elector
 from nodelife.kube.leases import LeaseStore
 from nodelife.orphans.sweep import Sweep
@@ -76,7 +76,7 @@ class Service:
             while not self._stopped and not runtime.controller.view.synced:
                 runtime.turn()
             if not self._stopped:
-                log.info("watching", nodes=len(runtime.controller.view.cases))
+                log.info("watching", nodes=len(runtime.controller.view.states))
             while not self._stopped:
                 runtime.turn()
             log.info("stopping")

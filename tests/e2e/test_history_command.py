@@ -2,8 +2,8 @@
 
 import subprocess
 
-from nodelife.core.model.record import Fate, Verdict
-from nodelife.kube.records import RECORDS
+from nodelife.history.record import Fate, Verdict
+from nodelife.history.store import RECORDS
 from nodelife.sandbox.binaries import find_program
 from tests.support.records import install_records, record_of
 
@@ -35,7 +35,7 @@ def test_history_opens_with_what_tells_whether_to_go_live(sandbox):
         ("pool000003", vms[3].provider_id, "returned", "unknown", True),
     ]
     assert report["summary"]["wouldRelease"]["medianSecondsSooner"] == 40
-    assert "nodelife.kube.records" in table.stderr and "azure.core" not in table.stderr
+    assert "nodelife.history.store" in table.stderr and "azure.core" not in table.stderr
     assert sandbox.arm.requests == []
 
     kubectl = [find_program("kubectl"), f"--kubeconfig={sandbox.kubeconfig}", "get", "noderecords"]

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from nodelife.core.model.record import Fate, Record, Snapshot
+from nodelife.history.record import Fate, Record, Snapshot
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import Kind
 from nodelife.sandbox.exchange import Response, failure

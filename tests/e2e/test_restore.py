@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from nodelife.access import Access, Sources
 from nodelife.cli import restore
 from nodelife.core.model.node import OUT_OF_SERVICE, Taint
+from nodelife.history.restore import Refused, plan_restore
 from nodelife.kube.config import KubeSource
-from nodelife.reports.restore import Refused, plan_restore
 from nodelife.sandbox import faults
 from tests.support.api_proxy import ApiProxy
 from tests.support.records import install_records, record_of

@@ -11,19 +11,18 @@ from nodelife.azure.compute import Compute
 from nodelife.azure.http.requester import Requester
 from nodelife.azure.http.wire import Reply, target_at
 from nodelife.azure.lookup import Lookup
-from nodelife.controller.case import Case
-from nodelife.controller.history.keeper import Keeper, Keeping
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.controller.telemetry.listener import Finding
 from nodelife.controller.telemetry.metrics import Metrics
-from nodelife.controller.workspace import Workspace
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.facts import Facts
 from nodelife.core.model.decision import Now
 from nodelife.core.model.ids import parse_provider_id
 from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
+from nodelife.history.keeper import Keeper, Keeping
 from nodelife.sandbox.arm import Arm
 from nodelife.sandbox.cloud import Cloud
 from nodelife.sandbox.exchange import Request
@@ -37,7 +36,7 @@ class Surroundings:
     is_public_cloud = True
 
     def __init__(self):
-        self.steady, self.began, self.cloud, self.cases, self.replicas = 0.0, time.time(), Cloud(), {}, []
+        self.steady, self.began, self.cloud, self.states, self.replicas = 0.0, time.time(), Cloud(), {}, []
         self.arm = Arm(self.cloud, _URL, self.clock)
 
     def clock(self):
@@ -60,7 +59,7 @@ class Surroundings:
     def join(self, vm, uid="first", **fields):
         fields = {"provider_id": vm.provider_id, "system_uuid": vm.vm_id} | fields
         node = Node(vm.hostname, f"{vm.hostname}-{uid}", "1", 0, **fields)
-        self.cases[node.name] = Case(Facts(node, eligibility_of(node, Policy()), born=0), heard_at=0)
+        self.states[node.name] = NodeState(Facts(node, eligibility_of(node, Policy()), born=0), heard_at=0)
         return node
 
     def tell(self, event, node, **fields):
@@ -71,7 +70,7 @@ class Surroundings:
         """Someone else deletes them."""
         for vm in vms:
             node = self.join(vm, **fields)
-            del self.cases[node.name]
+            del self.states[node.name]
             self.tell("deleted_by_other", node)
 
     def run_for(self, seconds, step=0.5):
@@ -91,10 +90,11 @@ class Replica:
     def __init__(self, world, store=None, *, ttl=86400, dry_run=False):
         self.world, self.log, self._jobs = world, Log(), []
         self.journal = Journal(self.log, Metrics(), world.clock)
-        self.tasks = Tasks(lambda lane, job: self._jobs.append(job))
-        self.view, self.actor = SimpleNamespace(cases=world.cases, synced=True), SimpleNamespace(writing=False)
-        workspace = Workspace(Policy(), world.clock, world.now, self.tasks, None, self.view, None, None, self.journal)
-        self.controller = SimpleNamespace(workspace=workspace, deciding=True, actor=self.actor, has_urgent_work=False)
+        self.tasks = Tasks(lambda lane, job: self._jobs.append(job), world.clock)
+        self.view = SimpleNamespace(states=world.states, synced=True, now=world.now, policy=Policy())
+        self.actor = SimpleNamespace(writing=False)
+        parts = {"tasks": self.tasks, "view": self.view, "journal": self.journal, "actor": self.actor}
+        self.controller = SimpleNamespace(**parts, deciding=True, has_urgent_work=False)
         rng = random.Random(1)
         self.compute = Compute(Requester(world, world.clock, rng))
         lookup = Lookup(self.compute, MachineCache(self.compute, Lifetimes(), world.clock, rng), world.clock)

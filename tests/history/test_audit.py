@@ -84,7 +84,7 @@ def test_a_deletion_on_a_false_404_is_caught_whoever_made_it(world, replica):
     world.delete_nodes([theirs])
     replica.tell("deleted", world.join(ours), instance="gone")
     world.run_for(3)  # The watch lags behind our own deletion.
-    world.cases.clear()
+    world.states.clear()
     world.run_for(60)
 
     world.arm.fault = None
@@ -180,7 +180,7 @@ def test_azure_is_not_asked_about_skipped_nodes_or_a_dry_runs_deletions(world):
     world.delete_nodes([ignored], annotations={"nodelife.io/ignore": "true"})
     world.delete_nodes([unmanaged], labels={"kubernetes.azure.com/managed": "false"})
     replica.tell("deleted", world.join(rehearsed))
-    world.cases.clear()
+    world.states.clear()
     world.run_for(2 * QUARTER)
 
     assert world.arm.requests == []

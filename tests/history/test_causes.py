@@ -1,8 +1,8 @@
 import pytest
 
-from nodelife.core.causes import likely_cause
 from nodelife.core.model.node import Taint
-from nodelife.core.model.record import Snapshot
+from nodelife.history.causes import likely_cause
+from nodelife.history.record import Snapshot
 
 SPOT = {"kubernetes.azure.com/scalesetpriority": "spot"}
 

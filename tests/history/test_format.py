@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nodelife.core.model.node import Taint
-from nodelife.core.model.record import Fate, Record, Request, Snapshot, Times, Verdict
-from nodelife.kube.record_format import decode_record, encode_record
-from nodelife.kube.records import RECORDS
+from nodelife.history.record import Fate, Record, Request, Snapshot, Times, Verdict
+from nodelife.history.record_format import decode_record, encode_record
+from nodelife.history.store import RECORDS
 from tests.support.records import install_records, specs
 
 STORED = json.loads((Path(__file__).parent / "format-1.json").read_text())

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from nodelife.controller.history import archive
 from nodelife.core.facts import Pulse
 from nodelife.core.model.answers import Entry, Read
 from nodelife.core.model.node import Taint
 from nodelife.core.model.reasons import Reason
-from nodelife.core.model.record import Fate, Verdict
+from nodelife.history import archive
+from nodelife.history.record import Fate, Verdict
+from nodelife.history.store import RECORDS, RecordStore
 from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
-from nodelife.kube.records import RECORDS, RecordStore
 from tests.history.bench import Replica
 from tests.support.records import install_records, record_of
 
@@ -144,10 +144,10 @@ def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
     world.run_for(60)
     first.stop()
 
-    case = world.cases[returned.hostname]
-    case.facts = replace(case.facts, pulse=Pulse.RENEWING)
+    state = world.states[returned.hostname]
+    state.facts = replace(state.facts, pulse=Pulse.RENEWING)
     world.cloud.delete(removed)
-    del world.cases[removed.hostname]
+    del world.states[removed.hostname]
     Replica(world, store, dry_run=True)
     world.run_for(15)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nodelife.reports.deleters import find_deleters
-from nodelife.reports.doctor_deleters import check_deleters
+from nodelife.doctor.deleter_check import check_deleters
+from nodelife.doctor.deleters import find_deleters
 
 OFF = "--controllers=*,-cloud-node,-cloud-node-lifecycle"
 

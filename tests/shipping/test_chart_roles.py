@@ -3,7 +3,7 @@
 import pytest
 
 from nodelife.core.model.node import INSTANCE_ANNOTATION, OUT_OF_SERVICE
-from nodelife.kube.records import RECORDS
+from nodelife.history.store import RECORDS
 from nodelife.sandbox.workloads import PODS, run_pod
 from tests.support.helm import template
 from tests.support.manifests import (

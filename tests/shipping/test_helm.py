@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from nodelife.kube.records import RECORDS
+from nodelife.history.store import RECORDS
 from tests.support.helm import CHART, documented, shell, template
 from tests.support.manifests import FIXTURES, NEIGHBOUR, path_of, pod_of, remove_afterwards
 from tests.support.marks import are_released, marks_on, stopped_machines

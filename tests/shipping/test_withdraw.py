@@ -3,7 +3,7 @@
 import subprocess
 
 from nodelife.core.model.node import OUT_OF_SERVICE
-from nodelife.kube.records import RECORDS
+from nodelife.history.store import RECORDS
 from nodelife.sandbox.processes import NODELIFE
 from tests.support.helm import documented, shell
 from tests.support.manifests import MANIFESTS, build, install, install_operator_kinds, path_of, render

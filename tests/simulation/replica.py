@@ -36,7 +36,7 @@ class Log(list):
 
 class _Tasks(Tasks):
     def __init__(self, replica):
-        super().__init__(lambda lane, job: replica.timeline.spawn(job))
+        super().__init__(lambda lane, job: replica.timeline.spawn(job), replica.timeline)
         self._replica = replica
 
     def wake(self):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from nodelife.controller import workspace
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
 from nodelife.orphans.sweep import Sweep
@@ -55,8 +55,8 @@ def test_a_leader_that_cannot_renew_stops_writing_and_drops_its_evidence(world, 
     world.run_for(6)
     world.cut_off_leader(1000)
     world.run_for(12)
-    case = old.controller.view.cases[pool[0].hostname]
-    assert (case.facts.instance, case.decision, metric(old, "leader")) == ("unchecked", None, 0)
+    state = old.controller.view.states[pool[0].hostname]
+    assert (state.facts.instance, state.decision, metric(old, "leader")) == ("unchecked", None, 0)
 
     world.run_for(60)
     assert [(write.verb, write.by_leader) for write in world.writes] == [("evict", True), ("delete", True)]
@@ -145,7 +145,9 @@ def test_nothing_is_kept_of_nodes_that_have_come_and_gone(world, pool):
     gc.collect()
 
     assert len(world.cluster.nodes) == len(pool)
-    assert not [case for case in gc.get_objects() if isinstance(case, Case) and case.node.name.startswith("spot")]
+    assert not [
+        state for state in gc.get_objects() if isinstance(state, NodeState) and state.node.name.startswith("spot")
+    ]
     assert set(world.leader.controller.view.leases) == {vm.hostname for vm in pool}
 
 
@@ -220,7 +222,7 @@ def test_a_fault_in_our_own_code_holds_one_node_and_no_other(world, pool, where,
     world.run_for(200)
 
     assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["evict", "delete"])
-    assert "ZeroDivisionError" in replica.controller.view.cases[pool[0].hostname].decision.message
+    assert "ZeroDivisionError" in replica.controller.view.states[pool[0].hostname].decision.message
     assert "a secret" not in repr(replica.log) and len(replica.log) < 10
 
 

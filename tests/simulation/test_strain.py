@@ -111,7 +111,7 @@ def test_two_controllers_that_share_azures_buckets_both_finish():
     world.run_for(150)
 
     for replica in world.replicas:
-        assert {replica.controller.view.cases[vm.hostname].decision.reason for vm in ghosts} == {"NoDelete"}
+        assert {replica.controller.view.states[vm.hostname].decision.reason for vm in ghosts} == {"NoDelete"}
     assert [request.status for request in world.requests].count(429) < 50
 
 

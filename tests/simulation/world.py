@@ -87,7 +87,7 @@ class World(Fleet):
         return [write.verb for write in self.writes if write.node.name == vm.hostname]
 
     def reason(self, vm):
-        return self.leader.controller.view.cases[vm.hostname].decision.reason
+        return self.leader.controller.view.states[vm.hostname].decision.reason
 
     def taints(self, vm):
         """Those that nodelife writes. Kubernetes adds one of its own to a cordoned Node."""

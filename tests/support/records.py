@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import yaml
 
-from nodelife.core.model.record import Fate, Record, Snapshot, Times
+from nodelife.history.record import Fate, Record, Snapshot, Times
+from nodelife.history.store import RECORDS, RecordStore
 from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
-from nodelife.kube.records import RECORDS, RecordStore
 from tests.support.project import ROOT
 from tests.support.sandbox import eventually
 

@@ -12,7 +12,7 @@ from nodelife.controller.act.queue import Job, Rank, WriteQueue
 from nodelife.controller.act.release import Releases
 from nodelife.controller.act.rights import Rights
 from nodelife.controller.agenda import Work
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task
 from nodelife.controller.workspace import Workspace
 from nodelife.core.model.decision import Delete, Patch, Verb
@@ -71,8 +71,8 @@ class Actor:
     def start(self) -> None:
         workspace, writers = self._workspace, self._writers
         if workspace.agenda.writes and workspace.view.synced and not self.stopping:
-            for case in workspace.agenda.writes.within(True):
-                self._take(case)
+            for state in workspace.agenda.writes.within(True):
+                self._take(state)
         if isinstance(writers, DryRun):
             self._queue.start()
             writers.start()
@@ -82,47 +82,47 @@ class Actor:
         writers.releases.start()
         writers.events.start(others_are_writing=self.writing)
 
-    def node_left(self, case: Case) -> bool:
+    def node_left(self, state: NodeState) -> bool:
         """True where it was we who deleted the Node."""
         if isinstance(self._writers, DryRun):
             return False
-        self._writers.releases.after_node(case)
-        return self._writers.nodes.is_ours_to_report(case)
+        self._writers.releases.after_node(state)
+        return self._writers.nodes.is_ours_to_report(state)
 
-    def _take(self, case: Case) -> None:
-        assert case.decision and case.decision.verb
-        agenda, verb = self._workspace.agenda, case.decision.verb
+    def _take(self, state: NodeState) -> None:
+        assert state.decision and state.decision.verb
+        agenda, verb = self._workspace.agenda, state.decision.verb
         work = Work.DISRUPTING if verb.disrupts else Work.UPKEEP
-        agenda.begin(work, [case])
-        done: Callable[[], None] = partial(self._end, work, case)
+        agenda.begin(work, [state])
+        done: Callable[[], None] = partial(self._end, work, state)
         if verb is Verb.RELEASE and isinstance(self._writers, _Writers):
-            self._workspace.journal.releasing(case, case.decision)
-            self._writers.releases.add(case, done)
+            self._workspace.journal.releasing(state, state.decision)
+            self._writers.releases.add(state, done)
         elif verb is Verb.RELEASE and isinstance(self._writers, DryRun):
-            self._writers.resume(case, done)
+            self._writers.resume(state, done)
         else:
             self._queue.add(
-                Job(_RANKS[verb], case, partial(self._is_next, case, verb), partial(self._write, case), done)
+                Job(_RANKS[verb], state, partial(self._is_next, state, verb), partial(self._write, state), done)
             )
 
-    def _is_next(self, case: Case, verb: Verb) -> bool:
-        decision = self._workspace.decide(case)
-        return self._workspace.view.has(case) and decision.verb is verb and decision.is_due(self._workspace.clock())
+    def _is_next(self, state: NodeState, verb: Verb) -> bool:
+        decision = self._workspace.decide(state)
+        return self._workspace.view.has(state) and decision.verb is verb and decision.is_due(self._workspace.clock())
 
-    def _write(self, case: Case) -> Task[None]:
+    def _write(self, state: NodeState) -> Task[None]:
         # The log and the Event give the finding, and not the last failure.
-        decision, writers = self._workspace.decide_regardless_of_setbacks(case), self._writers
+        decision, writers = self._workspace.decide_regardless_of_setbacks(state), self._writers
         step = decision.step
         if isinstance(writers, DryRun):
             if decision.verb:
                 self._queue.worked(_RANKS[decision.verb])
-                writers.rehearse(case, decision)
-        elif isinstance(step, Patch | Delete) and (yield from writers.nodes.write(case, decision, step)):
+                writers.rehearse(state, decision)
+        elif isinstance(step, Patch | Delete) and (yield from writers.nodes.write(state, decision, step)):
             self._queue.worked(_RANKS[step.verb])
-            if isinstance(step, Delete) and not case.node.finalizers:
-                writers.releases.after_node(case)
+            if isinstance(step, Delete) and not state.node.finalizers:
+                writers.releases.after_node(state)
 
-    def _end(self, work: Work, case: Case) -> None:
-        self._workspace.agenda.end(work, [case])
+    def _end(self, work: Work, state: NodeState) -> None:
+        self._workspace.agenda.end(work, [state])
         if work is Work.DISRUPTING:
-            self._fence.settle(case)
+            self._fence.settle(state)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Protocol
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import UPKEEP_WRITES, Task, sleep_until
 from nodelife.controller.workspace import Workspace
 from nodelife.core.brakes import Ledger, parse_ledger
@@ -35,26 +35,26 @@ class Cap:
             workspace.journal.log.warning("set aside ledger entries that cannot be read", entries=unreadable[:10])
         self._set(workspace.brakes.ledger.merged(earlier, workspace.now().cluster))
 
-    def charge(self, case: Case) -> None:
+    def charge(self, state: NodeState) -> None:
         ledger = self._workspace.brakes.ledger
-        if (charged := ledger.charged(case.node.uid, self._workspace.now().cluster)) is not ledger:
-            self._unwritten.add(case.node.uid)
+        if (charged := ledger.charged(state.node.uid, self._workspace.now().cluster)) is not ledger:
+            self._unwritten.add(state.node.uid)
             self._set(charged)
             if len(charged.spent) == charged.limit:
                 self._workspace.touch_silent_nodes()
 
-    def mark_written(self, case: Case) -> bool:
+    def mark_written(self, state: NodeState) -> bool:
         """A write is about to be sent. True where it is the first since the Node was counted."""
-        was_unwritten = case.node.uid in self._unwritten
-        self._unwritten.discard(case.node.uid)
+        was_unwritten = state.node.uid in self._unwritten
+        self._unwritten.discard(state.node.uid)
         return was_unwritten
 
-    def mark_unwritten(self, case: Case) -> None:
-        self._unwritten.add(case.node.uid)
+    def mark_unwritten(self, state: NodeState) -> None:
+        self._unwritten.add(state.node.uid)
 
-    def refund_if_unwritten(self, case: Case) -> bool:
-        if was_unwritten := self.mark_written(case):
-            self._set(self._workspace.brakes.ledger.refunded(case.node.uid))
+    def refund_if_unwritten(self, state: NodeState) -> bool:
+        if was_unwritten := self.mark_written(state):
+            self._set(self._workspace.brakes.ledger.refunded(state.node.uid))
             self._workspace.touch_silent_nodes()
         return was_unwritten
 
@@ -67,7 +67,9 @@ class Cap:
             return
         self._storing = True
         try:
-            yield from workspace.call_cluster(UPKEEP_WRITES, lambda: self._leadership.store_ledger(ledger.dump(), term))
+            yield from workspace.tasks.call_cluster(
+                UPKEEP_WRITES, lambda: self._leadership.store_ledger(ledger.dump(), term)
+            )
             self._stored = ledger
         finally:
             self._storing = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nodelife.controller.act.fence import Fence
 from nodelife.controller.act.workloads import Workloads, list_workloads
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task
 from nodelife.controller.workspace import Workspace
 from nodelife.core.facts import Leftovers
@@ -17,31 +17,31 @@ from nodelife.kube.cluster import ClusterReader
 class DryRun:
     def __init__(self, workspace: Workspace, reader: ClusterReader, fence: Fence) -> None:
         self._workspace, self._reader, self._fence = workspace, reader, fence
-        self._unlisted: list[tuple[Case, Case, Decision]] = []
-        self._resumed: dict[Case, Callable[[], None]] = {}
+        self._unlisted: list[tuple[NodeState, NodeState, Decision]] = []
+        self._resumed: dict[NodeState, Callable[[], None]] = {}
         self._listing = False
 
     @property
     def is_busy(self) -> bool:
         return self._listing or bool(self._unlisted or self._resumed)
 
-    def rehearse(self, case: Case, decision: Decision) -> None:
+    def rehearse(self, state: NodeState, decision: Decision) -> None:
         assert decision.verb
-        workspace, facts = self._workspace, case.facts
+        workspace, facts = self._workspace, state.facts
         verb = Verb.EVICT if decision.verb is Verb.RELEASE else decision.verb
         retracts = verb is Verb.UNTAINT and any(earlier.disrupts for earlier in facts.rehearsed)
-        is_new = workspace.journal.rehearsed(case, decision, verb, retracts=retracts)
+        is_new = workspace.journal.rehearsed(state, decision, verb, retracts=retracts)
         if is_new and verb is Verb.EVICT and workspace.policy.release:
-            self._unlisted.append((case, replace(case), decision))
+            self._unlisted.append((state, replace(state), decision))
         elif is_new:
-            workspace.journal.would(case, case, decision)
+            workspace.journal.would(state, state, decision)
         if verb.disrupts:
-            self._fence.cap.mark_written(case)
-        workspace.view.update(case, replace(facts, rehearsed=_after(facts.rehearsed, verb)))
+            self._fence.cap.mark_written(state)
+        workspace.view.update(state, replace(facts, rehearsed=_after(facts.rehearsed, verb)))
 
-    def resume(self, case: Case, done: Callable[[], None]) -> None:
+    def resume(self, state: NodeState, done: Callable[[], None]) -> None:
         """For a Node that someone has evicted already. There may be nothing left to release."""
-        self._resumed[case] = done
+        self._resumed[state] = done
 
     def start(self) -> None:
         if self._resumed and not self._listing:
@@ -51,35 +51,35 @@ class DryRun:
             self._listing, waiting, self._unlisted = True, self._unlisted, []
             self._workspace.tasks.spawn(self._tell_with_workloads(waiting))
 
-    def _list(self, cases: list[Case]) -> Task[dict[Case, Workloads]]:
+    def _list(self, states: list[NodeState]) -> Task[dict[NodeState, Workloads]]:
         try:
-            found = yield from list_workloads(self._workspace, self._reader, cases)
+            found = yield from list_workloads(self._workspace, self._reader, states)
         except KubeError as error:
             self._workspace.journal.trouble("the list of pods", error)
             return {}
         self._workspace.journal.recovered("the list of pods")
         return found
 
-    def _see_what_is_left(self, resumed: dict[Case, Callable[[], None]]) -> Task[None]:
+    def _see_what_is_left(self, resumed: dict[NodeState, Callable[[], None]]) -> Task[None]:
         workspace = self._workspace
         found = yield from self._list(list(resumed))
-        for case, done in resumed.items():
-            decision = workspace.decide(case)
-            if case not in found or not (found[case].leaving or case.node.volumes_in_use):
+        for state, done in resumed.items():
+            decision = workspace.decide(state)
+            if state not in found or not (found[state].leaving or state.node.volumes_in_use):
                 now = workspace.clock()
-                workspace.view.update(case, replace(case.facts, leftovers=Leftovers(now, now)))
+                workspace.view.update(state, replace(state.facts, leftovers=Leftovers(now, now)))
             elif decision.verb is Verb.RELEASE:
-                self.rehearse(case, decision)
+                self.rehearse(state, decision)
             done()
         self._listing = False
 
-    def _tell_with_workloads(self, waiting: list[tuple[Case, Case, Decision]]) -> Task[None]:
+    def _tell_with_workloads(self, waiting: list[tuple[NodeState, NodeState, Decision]]) -> Task[None]:
         journal = self._workspace.journal
-        found = yield from self._list([case for case, _, _ in waiting])
-        for case, as_decided, decision in waiting:
-            if workloads := found.get(case):
-                journal.would_release(case, [*workloads.leaving, *workloads.staying], workloads.disks)
-            journal.would(case, as_decided, decision)
+        found = yield from self._list([state for state, _, _ in waiting])
+        for state, as_decided, decision in waiting:
+            if workloads := found.get(state):
+                journal.would_release(state, [*workloads.leaving, *workloads.staying], workloads.disks)
+            journal.would(state, as_decided, decision)
         self._listing = False
 
 

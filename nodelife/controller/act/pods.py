@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from nodelife.controller.act.fence import Fence
 from nodelife.controller.act.queue import Job, Rank, WriteQueue
 from nodelife.controller.act.rights import Rights
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task
 from nodelife.controller.workspace import Workspace
 from nodelife.core.model.pod import Pod
@@ -23,7 +23,7 @@ _SLOW_FAILURE = 5.0
 class Pass:
     """One attempt at each pod. Those that are neither gone nor refused were no longer wanted when their turn came."""
 
-    case: Case
+    state: NodeState
     pods: Sequence[Pod]
     is_wanted: Callable[[], bool]
     deleted: list[Pod] = field(default_factory=list)
@@ -43,11 +43,11 @@ class PodDeletions:
     ) -> None:
         self._workspace, self._writer = workspace, writer
         self._fence, self._queue, self._rights = fence, queue, rights
-        self._failures: WeakKeyDictionary[Case, Counter[str]] = WeakKeyDictionary()  # By the pod's UID.
+        self._failures: WeakKeyDictionary[NodeState, Counter[str]] = WeakKeyDictionary()  # By the pod's UID.
 
     def begin(self, attempt: Pass, rank: Rank | None, done: Callable[[], None]) -> None:
         """With no `rank`, pods with disks go first. Pods that have failed before go last."""
-        unfinished, failures = len(attempt.pods), self._failures.get(attempt.case, Counter())
+        unfinished, failures = len(attempt.pods), self._failures.get(attempt.state, Counter())
 
         def one_done() -> None:
             nonlocal unfinished
@@ -60,23 +60,23 @@ class PodDeletions:
                 Rank.POD_AGAIN if failures[pod.uid] else rank or (Rank.POD_WITH_DISK if pod.has_disk else Rank.POD)
             )
             self._queue.add(
-                Job(pod_rank, attempt.case, attempt.is_wanted, partial(self._delete, attempt, pod), one_done)
+                Job(pod_rank, attempt.state, attempt.is_wanted, partial(self._delete, attempt, pod), one_done)
             )
         if not attempt.pods:
             done()
 
     def _delete(self, attempt: Pass, pod: Pod) -> Task[None]:
-        case, fence, began = attempt.case, self._fence, self._workspace.clock()
+        state, fence, began = attempt.state, self._fence, self._workspace.clock()
         if error := attempt.hanging.get(_family(pod)):  # A webhook that hangs on one of them would hang on this one.
             attempt.refused[pod] = error
             return
-        fence.cap.mark_written(case)
+        fence.cap.mark_written(state)
         try:
             if pod.has_finalizer and not pod.has_ended and pod not in attempt.ended:
-                yield from fence.disrupt(case, partial(self._writer.fail_pod, pod))
+                yield from fence.disrupt(state, partial(self._writer.fail_pod, pod))
                 attempt.ended.add(pod)
             if attempt.is_wanted():
-                yield from fence.disrupt(case, partial(self._writer.delete_pod, pod))
+                yield from fence.disrupt(state, partial(self._writer.delete_pod, pod))
                 attempt.deleted.append(pod)
                 attempt.gone.add(pod)
         except KubeError as error:
@@ -87,11 +87,11 @@ class PodDeletions:
             attempt.gone.add(pod)
             return
         attempt.refused[pod] = error
-        self._failures.setdefault(attempt.case, Counter())[pod.uid] += 1
+        self._failures.setdefault(attempt.state, Counter())[pod.uid] += 1
         if seconds >= _SLOW_FAILURE:
             attempt.hanging[_family(pod)] = error
         self._rights.doubt(error)
-        self._workspace.journal.release_refused(attempt.case, f"pod {pod}", error, pod.uid)
+        self._workspace.journal.release_refused(attempt.state, f"pod {pod}", error, pod.uid)
 
 
 def _family(pod: Pod) -> str:

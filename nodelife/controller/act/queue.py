@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from nodelife.controller.act.fence import Fence, NotSent
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import NODE_WRITES, UPKEEP_WRITES, Task, width_of
 from nodelife.controller.workspace import Workspace
 from nodelife.kube.client import KubeError
@@ -41,7 +41,7 @@ class Job:
     """`run` is called only while `is_wanted`. `done` is called once, whether it ran or not."""
 
     rank: Rank
-    case: Case
+    state: NodeState
     is_wanted: Callable[[], bool]
     run: Callable[[], Task[None]]
     done: Callable[[], None]
@@ -51,23 +51,23 @@ class _Line:
     """The jobs of one rank. Nodes take turns, so that one with many pods cannot keep another waiting."""
 
     def __init__(self) -> None:
-        self._jobs: OrderedDict[Case, deque[Job]] = OrderedDict()
+        self._jobs: OrderedDict[NodeState, deque[Job]] = OrderedDict()
 
     def add(self, job: Job) -> None:
-        self._jobs.setdefault(job.case, deque()).append(job)
+        self._jobs.setdefault(job.state, deque()).append(job)
 
     def put_back(self, job: Job) -> None:
-        self._jobs.setdefault(job.case, deque()).appendleft(job)
-        self._jobs.move_to_end(job.case, last=False)
+        self._jobs.setdefault(job.state, deque()).appendleft(job)
+        self._jobs.move_to_end(job.state, last=False)
 
-    def next_case(self, has_room: Callable[[Case], bool]) -> Case | None:
+    def next_node(self, has_room: Callable[[NodeState], bool]) -> NodeState | None:
         return next(filter(has_room, self._jobs), None)
 
-    def take(self, case: Case) -> Job:
-        jobs = self._jobs.pop(case)
+    def take(self, state: NodeState) -> Job:
+        jobs = self._jobs.pop(state)
         job = jobs.popleft()
         if jobs:
-            self._jobs[case] = jobs
+            self._jobs[state] = jobs
         return job
 
 
@@ -78,7 +78,7 @@ class WriteQueue:
         self._uncleared: list[Job] = []
         self._unfinished: Counter[Rank] = Counter()
         self._running: Counter[Rank] = Counter()
-        self._running_on: Counter[Case] = Counter()
+        self._running_on: Counter[NodeState] = Counter()
         self._known_to_work: set[Rank] = set()
         self._clearing = False
         self.stopping = False
@@ -101,13 +101,13 @@ class WriteQueue:
         if not self.is_busy:
             return
         for rank, line in self._ready.items():
-            while self._unfinished[rank] and self._has_room(rank) and (case := self._next_case(rank)):
-                job = line.take(case)
-                if rank not in _HARMLESS and not self._fence.is_clear(job.case):
+            while self._unfinished[rank] and self._has_room(rank) and (state := self._next_node(rank)):
+                job = line.take(state)
+                if rank not in _HARMLESS and not self._fence.is_clear(job.state):
                     self._uncleared.append(job)
                 elif self._is_wanted(job):
                     self._running[rank] += 1
-                    self._running_on[case] += 1
+                    self._running_on[state] += 1
                     self._workspace.tasks.spawn(self._run(job))
                 else:
                     self._finish(job)
@@ -115,13 +115,13 @@ class WriteQueue:
             self._clearing, waiting, self._uncleared = True, self._uncleared, []
             self._workspace.tasks.spawn(self._clear(waiting))
 
-    def _next_case(self, rank: Rank) -> Case | None:
-        return self._ready[rank].next_case(
-            lambda case: rank in _HARMLESS or self._running_on[case] < _AT_ONCE_ON_A_NODE
+    def _next_node(self, rank: Rank) -> NodeState | None:
+        return self._ready[rank].next_node(
+            lambda state: rank in _HARMLESS or self._running_on[state] < _AT_ONCE_ON_A_NODE
         )
 
     def _has_room(self, rank: Rank) -> bool:
-        if rank is Rank.POD and self._next_case(Rank.POD_WITH_DISK):
+        if rank is Rank.POD and self._next_node(Rank.POD_WITH_DISK):
             return False
         is_untried = rank in _MAY_BE_FORBIDDEN and rank not in self._known_to_work
         if self._running[rank] >= (
@@ -139,17 +139,17 @@ class WriteQueue:
         workspace, jobs = self._workspace, []
         for job in waiting:
             if self._is_wanted(job):
-                self._fence.cap.charge(job.case)
+                self._fence.cap.charge(job.state)
                 jobs.append(job)
             else:
                 self._finish(job)
-        cases = list(dict.fromkeys(job.case for job in jobs))
+        states = list(dict.fromkeys(job.state for job in jobs))
         try:
-            if cases:
-                yield from self._fence.clear(cases)
+            if states:
+                yield from self._fence.clear(states)
         except KubeError as error:
-            for case in cases:
-                workspace.setbacks.delay_write(case, str(error), workspace.clock(), error.retry_after)
+            for state in states:
+                workspace.setbacks.delay_write(state, str(error), workspace.clock(), error.retry_after)
             for job in jobs:
                 self._finish(job)
         else:
@@ -166,7 +166,7 @@ class WriteQueue:
         else:
             self._finish(job)
         self._running[job.rank] -= 1
-        self._running_on -= Counter([job.case])
+        self._running_on -= Counter([job.state])
 
     def _finish(self, job: Job) -> None:
         self._unfinished[job.rank] -= 1

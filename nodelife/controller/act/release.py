@@ -15,7 +15,7 @@ from nodelife.controller.act.pods import Pass, PodDeletions
 from nodelife.controller.act.queue import Job, Rank, WriteQueue
 from nodelife.controller.act.rights import Rights
 from nodelife.controller.act.workloads import Workloads, list_workloads
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task, sleep_until
 from nodelife.controller.workspace import Workspace
 from nodelife.core.backoff import doubling
@@ -47,22 +47,22 @@ class Releases:
     ) -> None:
         self._workspace, self._reader, self._writer = workspace, reader, writer
         self._fence, self._queue, self._rights = fence, queue, rights
-        self._unlisted: dict[Case, tuple[float, Callable[[], None]]] = {}
+        self._unlisted: dict[NodeState, tuple[float, Callable[[], None]]] = {}
         self._listing = False
         self._pods = PodDeletions(workspace, writer, fence, queue, rights)
-        self._disk_failures: WeakKeyDictionary[Case, KubeError] = WeakKeyDictionary()
+        self._disk_failures: WeakKeyDictionary[NodeState, KubeError] = WeakKeyDictionary()
 
     @property
     def is_busy(self) -> bool:
         return self._listing or bool(self._unlisted)
 
-    def add(self, case: Case, done: Callable[[], None]) -> None:
+    def add(self, state: NodeState, done: Callable[[], None]) -> None:
         def await_list() -> None:
-            self._unlisted[case] = self._workspace.clock(), done
+            self._unlisted[state] = self._workspace.clock(), done
 
-        if case.node.volumes_in_use:
-            wanted = partial(self._is_wanted, case)
-            self._queue.add(Job(Rank.FREE_DISKS, case, wanted, partial(self._free_disks, case), await_list))
+        if state.node.volumes_in_use:
+            wanted = partial(self._is_wanted, state)
+            self._queue.add(Job(Rank.FREE_DISKS, state, wanted, partial(self._free_disks, state), await_list))
         else:
             await_list()
 
@@ -72,47 +72,47 @@ class Releases:
         waited = self._workspace.clock() - next(iter(self._unlisted.values()))[0]
         if waited >= _GATHER_FOR or not self._queue.has(Rank.EVICT, Rank.FREE_DISKS):
             self._listing, waiting, self._unlisted = True, self._unlisted, {}
-            self._workspace.tasks.spawn(self._list({case: done for case, (_, done) in waiting.items()}))
+            self._workspace.tasks.spawn(self._list({state: done for state, (_, done) in waiting.items()}))
 
-    def after_node(self, case: Case) -> None:
+    def after_node(self, state: NodeState) -> None:
         """The Node is gone, so the pods that tolerate the taint can go without being put back."""
-        self._delete_after_node(case, self._forget_staying(case))
+        self._delete_after_node(state, self._forget_staying(state))
 
-    def _is_wanted(self, case: Case, *, after_node: bool = False) -> bool:
+    def _is_wanted(self, state: NodeState, *, after_node: bool = False) -> bool:
         workspace = self._workspace
-        if workspace.view.has(case) and not after_node:
-            decision = workspace.decide(case)
+        if workspace.view.has(state) and not after_node:
+            decision = workspace.decide(state)
             return decision.verb is Verb.RELEASE and decision.is_due(workspace.clock())
         # A new Node of that name would run the pods that are bound to the name.
-        has_successor = workspace.view.cases.get(case.node.name) not in (None, case)
+        has_successor = workspace.view.states.get(state.node.name) not in (None, state)
         return not has_successor and may_release_without_node(
-            case.facts, workspace.policy, workspace.brakes, workspace.now()
+            state.facts, workspace.policy, workspace.brakes, workspace.now()
         )
 
-    def _free_disks(self, case: Case) -> Task[None]:
+    def _free_disks(self, state: NodeState) -> Task[None]:
         workspace = self._workspace
         for _ in range(_TRIES_ON_CONFLICT):
-            node = case.node
-            if not (workspace.view.has(case) and node.volumes_in_use and self._is_wanted(case)):
+            node = state.node
+            if not (workspace.view.has(state) and node.volumes_in_use and self._is_wanted(state)):
                 return
             try:
-                self._fence.cap.mark_written(case)
-                written = yield from self._fence.disrupt(case, partial(self._writer.empty_volumes_in_use, node))
+                self._fence.cap.mark_written(state)
+                written = yield from self._fence.disrupt(state, partial(self._writer.empty_volumes_in_use, node))
             except KubeError as error:
-                if error.status in (404, 409) and (yield from refresh_node(workspace, self._reader, case, node)):
+                if error.status in (404, 409) and (yield from refresh_node(workspace, self._reader, state, node)):
                     continue
                 self._rights.doubt(error)
-                workspace.journal.release_refused(case, "volumesInUse", error)
+                workspace.journal.release_refused(state, "volumesInUse", error)
                 if error.status in (0, 429) or error.status >= 500:  # A plain refusal must not keep the Node for good.
-                    self._disk_failures[case] = error
+                    self._disk_failures[state] = error
                 return
-            if workspace.view.has(case):
+            if workspace.view.has(state):
                 workspace.view.node_changed(node.name, written)
             return
 
-    def _list(self, waiting: dict[Case, Callable[[], None]]) -> Task[None]:
-        workspace, wanted = self._workspace, [case for case in waiting if self._is_wanted(case)]
-        found: dict[Case, Workloads] = {}
+    def _list(self, waiting: dict[NodeState, Callable[[], None]]) -> Task[None]:
+        workspace, wanted = self._workspace, [state for state in waiting if self._is_wanted(state)]
+        found: dict[NodeState, Workloads] = {}
         try:
             if wanted and not self._queue.stopping:
                 found = yield from list_workloads(workspace, self._reader, wanted)
@@ -120,83 +120,87 @@ class Releases:
             self._cannot_list(wanted, error)
         self._listing = False
         yield from self._await_fresh_proofs(list(found))
-        for case, done in waiting.items():
-            if workloads := found.get(case):
-                attempt = Pass(case, workloads.leaving, partial(self._is_wanted, case))
+        for state, done in waiting.items():
+            if workloads := found.get(state):
+                attempt = Pass(state, workloads.leaving, partial(self._is_wanted, state))
                 self._pods.begin(attempt, None, partial(self._end_pass, attempt, workloads, done))
             else:
                 done()
 
-    def _await_fresh_proofs(self, cases: Sequence[Case]) -> Task[None]:
+    def _await_fresh_proofs(self, states: Sequence[NodeState]) -> Task[None]:
         """A slow list can outlast the proofs. They are then made again, and the list is not thrown away."""
         workspace = self._workspace
         deadline = workspace.clock() + _LONGEST_WAIT_FOR_PROOFS
-        while cases := [
-            case for case in cases if workspace.view.has(case) and workspace.decide(case).reason is Reason.CONFIRMING
+        while states := [
+            state
+            for state in states
+            if workspace.view.has(state) and workspace.decide(state).reason is Reason.CONFIRMING
         ]:
             if workspace.clock() > deadline or self._queue.stopping:
                 return
-            for case in cases:
-                workspace.agenda.touch(case)
+            for state in states:
+                workspace.agenda.touch(state)
             yield from sleep_until(workspace.clock() + _POLL)
 
-    def _cannot_list(self, cases: Sequence[Case], error: KubeError) -> None:
+    def _cannot_list(self, states: Sequence[NodeState], error: KubeError) -> None:
         workspace = self._workspace
         if error.status == 403:
             self._rights.refused("the list of pods", error)
             return
-        for case in cases:
-            workspace.view.update(case, replace(case.facts, has_named_pods=False))  # The taint must not wait for this.
+        for state in states:
+            workspace.view.update(
+                state, replace(state.facts, has_named_pods=False)
+            )  # The taint must not wait for this.
             message = f"Cannot list its pods. {error}"
-            workspace.setbacks.delay_write(case, message, workspace.clock(), error.retry_after)
+            workspace.setbacks.delay_write(state, message, workspace.clock(), error.retry_after)
 
     def _end_pass(self, attempt: Pass, workloads: Workloads, done: Callable[[], None]) -> None:
-        workspace, case, now = self._workspace, attempt.case, self._workspace.clock()
+        workspace, state, now = self._workspace, attempt.state, self._workspace.clock()
         has_freed_a_disk = any(pod.has_disk for pod in attempt.deleted)
         is_whole = len(attempt.gone) == len(attempt.pods)
         workspace.journal.released(
-            case, attempt.deleted, workloads.disks if has_freed_a_disk else (), is_whole=is_whole
+            state, attempt.deleted, workloads.disks if has_freed_a_disk else (), is_whole=is_whole
         )
-        failure = self._disk_failures.pop(case, None)
-        if not workspace.view.has(case):
-            self._forget_staying(case)
+        failure = self._disk_failures.pop(state, None)
+        if not workspace.view.has(state):
+            self._forget_staying(state)
             self._delete_after_node(
-                case, [*(pod for pod in attempt.pods if pod not in attempt.gone), *workloads.staying]
+                state, [*(pod for pod in attempt.pods if pod not in attempt.gone), *workloads.staying]
             )
-        elif attempt.is_complete and case.facts.is_silent:
-            before = case.facts.leftovers
+        elif attempt.is_complete and state.facts.is_silent:
+            before = state.facts.leftovers
             leftovers = Leftovers(
                 workloads.listed_at,
                 ended_at=now,
-                disks=len(case.node.volumes if workloads.attachments is None else workloads.attachments),
+                disks=len(state.node.volumes if workloads.attachments is None else workloads.attachments),
                 disks_read_at=now,
                 tolerating=workloads.staying,
                 refusal=_refusal(attempt, failure, before.refusal if before else None, now),
                 freed_disk_at=now if has_freed_a_disk else before.freed_disk_at if before else -math.inf,
             )
-            workspace.view.update(case, replace(case.facts, leftovers=leftovers))
+            workspace.view.update(state, replace(state.facts, leftovers=leftovers))
         done()
 
-    def _forget_staying(self, case: Case) -> tuple[Pod, ...]:
-        if (leftovers := case.facts.leftovers) is None:
+    def _forget_staying(self, state: NodeState) -> tuple[Pod, ...]:
+        if (leftovers := state.facts.leftovers) is None:
             return ()
-        self._workspace.view.update(case, replace(case.facts, leftovers=replace(leftovers, tolerating=())))
+        self._workspace.view.update(state, replace(state.facts, leftovers=replace(leftovers, tolerating=())))
         return leftovers.tolerating
 
-    def _delete_after_node(self, case: Case, pods: Sequence[Pod], attempts: int = 1) -> None:
+    def _delete_after_node(self, state: NodeState, pods: Sequence[Pod], attempts: int = 1) -> None:
         """Tries for as long as the proof is fresh. After that, Kubernetes has collected the pods itself."""
 
         def try_again(left: list[Pod]) -> Task[None]:
             yield from sleep_until(self._workspace.clock() + doubling(attempts, _FIRST_RETRY, _LONGEST_RETRY))
-            self._delete_after_node(case, left, attempts + 1)
+            self._delete_after_node(state, left, attempts + 1)
 
         def end() -> None:
-            self._workspace.journal.released(case, attempt.deleted, (), is_whole=False)
-            self._fence.settle(case)
+            self._workspace.journal.released(state, attempt.deleted, (), is_whole=False)
+            self._fence.settle(state)
             if left := [pod for pod in pods if pod not in attempt.gone]:
                 self._workspace.tasks.spawn(try_again(left))
 
-        attempt = Pass(case, pods, partial(self._is_wanted, case, after_node=True))
+        attempt = Pass(state, pods, partial(self._is_wanted, state, after_node=True))
         if pods and attempt.is_wanted():
             self._pods.begin(attempt, Rank.POD_AFTER_NODE, end)
 

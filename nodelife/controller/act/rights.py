@@ -28,7 +28,9 @@ class Rights:
         clock, missing = self._workspace.clock, []
 
         def ask(permission: Permission) -> Task[None]:
-            if not (yield from self._workspace.call_cluster(CLUSTER_READS, lambda: self._reader.allows(permission))):
+            if not (
+                yield from self._workspace.tasks.call_cluster(CLUSTER_READS, lambda: self._reader.allows(permission))
+            ):
                 missing.append(f"{permission.verb} {permission.subject}")
 
         if not self._is_wanted or clock() < (asked_for := self._ask_at):

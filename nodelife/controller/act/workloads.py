@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nodelife.controller.case import Case
 from nodelife.controller.observe.disks import by_node
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import CLUSTER_READS, Task, together
 from nodelife.controller.workspace import Workspace
 from nodelife.core.model.pod import Attachment, Pod
@@ -34,18 +34,22 @@ class Workloads:
         return [attachment.disk for attachment in self.attachments or ()]
 
 
-def list_workloads(workspace: Workspace, reader: ClusterReader, cases: Sequence[Case]) -> Task[dict[Case, Workloads]]:
+def list_workloads(
+    workspace: Workspace, reader: ClusterReader, states: Sequence[NodeState]
+) -> Task[dict[NodeState, Workloads]]:
     """Raises KubeError where the pods cannot be listed. The disks only time a wait, so they may be missing."""
-    found = {case.node.name: Workloads(workspace.clock()) for case in cases}
+    found = {state.node.name: Workloads(workspace.clock()) for state in states}
     names = set(found)
 
     def list_pods() -> Task[None]:
-        for pod in (yield from workspace.call_cluster(CLUSTER_READS, lambda: reader.pods(names))):
+        for pod in (yield from workspace.tasks.call_cluster(CLUSTER_READS, lambda: reader.pods(names))):
             found[pod.node].pods.append(pod)
 
     def list_attachments() -> Task[None]:
         try:
-            attachments = by_node((yield from workspace.call_cluster(CLUSTER_READS, lambda: reader.attachments(names))))
+            attachments = by_node(
+                (yield from workspace.tasks.call_cluster(CLUSTER_READS, lambda: reader.attachments(names)))
+            )
         except KubeError as error:
             if error.status != 403:
                 workspace.journal.trouble("VolumeAttachments", error)
@@ -54,4 +58,4 @@ def list_workloads(workspace: Workspace, reader: ClusterReader, cases: Sequence[
             workloads.attachments = attachments.get(name, [])
 
     yield from together((list_pods(), list_attachments()))
-    return {case: found[case.node.name] for case in cases}
+    return {state: found[state.node.name] for state in states}

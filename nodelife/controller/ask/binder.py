@@ -23,27 +23,27 @@ def bind_by_uuid(controller: Controller, compute: Compute, cache: MachineCache, 
     workspace, view = controller.workspace, controller.view
     while True:
         now = workspace.clock()
-        searches = {case: case.facts.search for case in view.unbound.values()}
-        due = {case: search for case, search in searches.items() if search and search.due <= now}
-        if not controller.deciding or not any(case.facts.pulse is Pulse.RENEWING for case in due):
+        searches = {state: state.facts.search for state in view.unbound.values()}
+        due = {state: search for state, search in searches.items() if search and search.due <= now}
+        if not controller.deciding or not any(state.facts.pulse is Pulse.RENEWING for state in due):
             yield from sleep_until(now + _IDLE)
             continue
         machines: list[Machine] | Unknown = []
-        if any(vm_ids_for(case.node.system_uuid) for case in due):
-            machines = yield from workspace.ask_azure("surveys", lambda: group_machines(compute, cache, group))
+        if any(vm_ids_for(state.node.system_uuid) for state in due):
+            machines = yield from workspace.tasks.ask_azure("surveys", lambda: group_machines(compute, cache, group))
         by_vm_id = defaultdict(list)
         for machine in [] if isinstance(machines, Unknown) else machines:
             by_vm_id[machine.vm_id].append(machine.id)
-        for case, search in due.items():
-            if case.facts.search is not search:  # Its systemUUID has changed meanwhile.
+        for state, search in due.items():
+            if state.facts.search is not search:  # Its systemUUID has changed meanwhile.
                 continue
             if isinstance(machines, Unknown):
                 since = search.failing_since or now
                 search = replace(search, due=machines.retry_at, failure=machines.message, failing_since=since)
             else:
-                matches = [match for vm_id in vm_ids_for(case.node.system_uuid) for match in by_vm_id.get(vm_id, ())]
+                matches = [match for vm_id in vm_ids_for(state.node.system_uuid) for match in by_vm_id.get(vm_id, ())]
                 search = _concluded(search, matches, now)
-            view.update(case, replace(case.facts, search=search))
+            view.update(state, replace(state.facts, search=search))
         yield from sleep_until(workspace.clock() + _BETWEEN_SURVEYS)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from nodelife.controller.case import Case
 from nodelife.controller.observe.witnesses import Circle
 from nodelife.controller.setbacks import Setback
+from nodelife.controller.state import NodeState
 from nodelife.controller.workspace import Workspace
 from nodelife.core.backoff import doubling
 from nodelife.core.facts import Pulse
@@ -19,9 +19,9 @@ class _Denial:
     since: float
     at: float = 0
     rounds: int = 0
-    witnesses: Sequence[Case] = ()
+    witnesses: Sequence[NodeState] = ()
     contradicted: bool = False
-    held: dict[Case, Setback] = field(default_factory=dict)
+    held: dict[NodeState, Setback] = field(default_factory=dict)
 
 
 class Denials:
@@ -29,7 +29,7 @@ class Denials:
         self._workspace = workspace
         self._denials: dict[Circle, _Denial] = {}
 
-    def record(self, circle: Circle, witnesses: Sequence[Case]) -> None:
+    def record(self, circle: Circle, witnesses: Sequence[NodeState]) -> None:
         now = self._workspace.clock()
         denial = self._denials.setdefault(circle, _Denial(since=now))
         denial.at, denial.rounds, denial.witnesses = now, denial.rounds + 1, witnesses
@@ -43,7 +43,7 @@ class Denials:
         denial = self._denials.get(circle)
         return denial is not None and self._workspace.clock() >= denial.since + _LONGEST_WAIT
 
-    def hold(self, circle: Circle, cases: Iterable[Case]) -> None:
+    def hold(self, circle: Circle, states: Iterable[NodeState]) -> None:
         denial = self._denials[circle]
         names = ", ".join(witness.node.name for witness in denial.witnesses)
         if denial.contradicted:
@@ -53,16 +53,16 @@ class Denials:
             reason = Reason.NO_WITNESS
             message = f"Azure denies the witnesses too ({names}); waiting to see whether they renew or fall silent."
         setback = Setback(reason, message, denial.since, self._retry_at(denial))
-        for case in cases:
-            denial.held[case] = setback
-            self._workspace.setbacks.set_read(case, setback)
-            self._workspace.agenda.set_aside(case)
+        for state in states:
+            denial.held[state] = setback
+            self._workspace.setbacks.set_read(state, setback)
+            self._workspace.agenda.set_aside(state)
 
     def lift(self, circle: Circle) -> None:
         if denial := self._denials.pop(circle, None):
-            for case in self._still_held(denial):
-                self._workspace.setbacks.set_read(case, None)
-                self._workspace.agenda.touch(case)
+            for state in self._still_held(denial):
+                self._workspace.setbacks.set_read(state, None)
+                self._workspace.agenda.touch(state)
 
     def review(self) -> None:
         view, now = self._workspace.view, self._workspace.clock()
@@ -81,5 +81,5 @@ class Denials:
             return denial.at + doubling(denial.rounds, longest=_LONGEST_WAIT)
         return denial.at + self._workspace.policy.silence + 1
 
-    def _still_held(self, denial: _Denial) -> list[Case]:
-        return [case for case, setback in denial.held.items() if self._workspace.setbacks.of_read(case) is setback]
+    def _still_held(self, denial: _Denial) -> list[NodeState]:
+        return [state for state, setback in denial.held.items() if self._workspace.setbacks.of_read(state) is setback]

@@ -6,7 +6,7 @@ from collections import Counter
 from nodelife.azure.lookup import Lookup, Way
 from nodelife.controller.agenda import Work
 from nodelife.controller.ask.true_ids import TrueIds
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import FIRST_LOOKS, Task, sleep_until, width_of
 from nodelife.controller.workspace import Workspace
 from nodelife.core.evidence import news_begins_at, sighting_in, suspicion_in
@@ -44,66 +44,66 @@ class Lookups:
         for group in agenda.exact_reads[priority].groups():
             lane = _lane(group, priority)
             while self._reading[priority, group] < width_of(lane) and (
-                case := agenda.exact_reads[priority].first(group)
+                state := agenda.exact_reads[priority].first(group)
             ):
                 self._reading[priority, group] += 1
-                agenda.begin(Work.ASKING, [case])
-                self._workspace.tasks.spawn(self._read_exactly(case, group, priority))
+                agenda.begin(Work.ASKING, [state])
+                self._workspace.tasks.spawn(self._read_exactly(state, group, priority))
 
     def _has_room_to_verify(self) -> bool:
         is_rested = self._workspace.clock() >= self._verification_rests_until
         return is_rested and len(self._listing) < _BACKGROUND_LISTS_AT_ONCE
 
-    def _look_up(self, scope: Scope, cases: list[Case], priority: Priority) -> None:
+    def _look_up(self, scope: Scope, states: list[NodeState], priority: Priority) -> None:
         workspace, view = self._workspace, self._workspace.view
-        unanswered = [case for case in cases if not self._answer_from_cache(case)]
-        if priority is Priority.BACKGROUND and len(unanswered) < len(cases):
-            self._true_ids.check(cases)
+        unanswered = [state for state in states if not self._answer_from_cache(state)]
+        if priority is Priority.BACKGROUND and len(unanswered) < len(states):
+            self._true_ids.check(states)
         if not unanswered:
             return
         silent = view.silent.within(scope)
         asking = len(unanswered) if priority is Priority.BACKGROUND else sum(map(_would_use_a_list, silent))
         # A machine that Azure has never shown forces a refresh, even if that has to wait.
-        is_urgent = priority is Priority.FIRST_LOOK and all(case.facts.trust is Trust.VERIFIED for case in unanswered)
+        is_urgent = priority is Priority.FIRST_LOOK and all(state.facts.trust is Trust.VERIFIED for state in unanswered)
         size = view.witnesses.count(scope) + len(silent)
         if self._lookup.way(scope, asking, priority, size=size, is_urgent=is_urgent) is Way.EXACT:
-            for case in unanswered:
-                workspace.agenda.enqueue(case, Ask(Question.EXACT, priority))
+            for state in unanswered:
+                workspace.agenda.enqueue(state, Ask(Question.EXACT, priority))
             return
         self._listing[scope] = priority
         workspace.agenda.begin(Work.ASKING, unanswered)
         workspace.tasks.spawn(self._refresh(scope, unanswered, priority))
 
-    def _answer_from_cache(self, case: Case) -> bool:
-        answer = self._lookup.cached(case.machine_id, news_begins_at(case.facts.evidence, case.facts.since))
-        if answer is None or not self._record(case, answer):
+    def _answer_from_cache(self, state: NodeState) -> bool:
+        answer = self._lookup.cached(state.machine_id, news_begins_at(state.facts.evidence, state.facts.since))
+        if answer is None or not self._record(state, answer):
             return False
         self._workspace.journal.metrics.cache_hits.inc()
-        self._workspace.agenda.set_aside(case)
+        self._workspace.agenda.set_aside(state)
         return True
 
-    def _refresh(self, scope: Scope, cases: list[Case], priority: Priority) -> Task[None]:
+    def _refresh(self, scope: Scope, states: list[NodeState], priority: Priority) -> Task[None]:
         workspace, lane = self._workspace, _lane(scope.group_key, priority)
-        result = yield from workspace.ask_azure(lane, lambda: self._lookup.cache.refresh(scope, priority))
+        result = yield from workspace.tasks.ask_azure(lane, lambda: self._lookup.cache.refresh(scope, priority))
         if not isinstance(result, Deferred) and result.read:
             workspace.journal.metrics.cache_refreshes.inc()
         elif isinstance(result, Deferred) and priority is Priority.BACKGROUND:
             # Verification as a whole rests, or every scope would ask again for each new token.
             self._verification_rests_until = min(result.retry_at, workspace.clock() + _LONGEST_REST)
             workspace.tasks.spawn(sleep_until(self._verification_rests_until))
-        in_scope = [case for case in cases if _is_in(case, scope)]
+        in_scope = [state for state in states if _is_in(state, scope)]
         if isinstance(result, Listing):
-            for case in in_scope:
-                self._record(case, result.answer_for(case.machine_id))
+            for state in in_scope:
+                self._record(state, result.answer_for(state.machine_id))
             self._apply_to_other_silent_nodes(result)
             self._true_ids.check_against(result)
         elif isinstance(result, Unknown) and priority is Priority.BACKGROUND:
-            for case in in_scope:
-                workspace.setbacks.read_failed(case, Reason.AZURE_UNKNOWN, result.message, workspace.clock())
+            for state in in_scope:
+                workspace.setbacks.read_failed(state, Reason.AZURE_UNKNOWN, result.message, workspace.clock())
         elif isinstance(result, Deferred) or not self._can_go_on_exactly(scope, priority):
             workspace.no_answer(in_scope, result)
         del self._listing[scope]
-        workspace.agenda.end(Work.ASKING, cases)
+        workspace.agenda.end(Work.ASKING, states)
 
     def _can_go_on_exactly(self, scope: Scope, priority: Priority) -> bool:
         """Where only the lists have failed, the Nodes need no backoff: they go straight on to exact reads."""
@@ -112,31 +112,31 @@ class Lookups:
 
     def _apply_to_other_silent_nodes(self, listing: Listing) -> None:
         """Applies a fresh list to the Nodes that it contradicts, so that they need not wait for their next check."""
-        for case in self._workspace.view.silent.within(listing.scope):
-            answer = listing.answer_for(case.machine_id)
-            if not (isinstance(answer, Exists) and sighting_in(case.facts.evidence)):
-                self._record(case, answer)
+        for state in self._workspace.view.silent.within(listing.scope):
+            answer = listing.answer_for(state.machine_id)
+            if not (isinstance(answer, Exists) and sighting_in(state.facts.evidence)):
+                self._record(state, answer)
 
-    def _read_exactly(self, case: Case, group: str, priority: Priority) -> Task[None]:
-        workspace, compute, machine_id = self._workspace, self._lookup.compute, case.machine_id
-        answer = yield from workspace.ask_azure(
+    def _read_exactly(self, state: NodeState, group: str, priority: Priority) -> Task[None]:
+        workspace, compute, machine_id = self._workspace, self._lookup.compute, state.machine_id
+        answer = yield from workspace.tasks.ask_azure(
             _lane(group, priority), lambda: compute.get_machine(machine_id, priority)
         )
-        if case.facts.eligibility.machine_id == machine_id:
+        if state.facts.eligibility.machine_id == machine_id:
             if isinstance(answer, Exists | Gone):
-                self._record(case, answer)
+                self._record(state, answer)
             else:
-                workspace.no_answer([case], answer)
-        workspace.agenda.end(Work.ASKING, [case])
+                workspace.no_answer([state], answer)
+        workspace.agenda.end(Work.ASKING, [state])
         if isinstance(answer, Deferred):  # The next in the queue would only be deferred too.
             yield from sleep_until(min(answer.retry_at, workspace.clock()) + _REST_WHEN_DEFERRED)
         self._reading -= Counter([(priority, group)])
 
-    def _record(self, case: Case, answer: Exists | Gone) -> bool:
-        evidence = case.facts.evidence
+    def _record(self, state: NodeState, answer: Exists | Gone) -> bool:
+        evidence = state.facts.evidence
         purpose = "check" if sighting_in(evidence) else "second look" if suspicion_in(evidence) else "first look"
-        if is_news := self._workspace.view.observe(case, answer):
-            self._workspace.view.note(case, answer.read, "check" if answer.read.is_list and case.trail else purpose)
+        if is_news := self._workspace.view.observe(state, answer):
+            self._workspace.view.note(state, answer.read, "check" if answer.read.is_list and state.trail else purpose)
         return is_news
 
 
@@ -144,10 +144,10 @@ def _lane(group: str, priority: Priority) -> str:
     return f"{FIRST_LOOKS if priority <= Priority.FIRST_LOOK else priority.name} {group}"
 
 
-def _is_in(case: Case, scope: Scope) -> bool:
-    return case.facts.eligibility.machine_id is not None and case.machine_id.scope == scope
+def _is_in(state: NodeState, scope: Scope) -> bool:
+    return state.facts.eligibility.machine_id is not None and state.machine_id.scope == scope
 
 
-def _would_use_a_list(case: Case) -> bool:
-    step, suspicion = case.decision.step if case.decision else None, suspicion_in(case.facts.evidence)
+def _would_use_a_list(state: NodeState) -> bool:
+    step, suspicion = state.decision.step if state.decision else None, suspicion_in(state.facts.evidence)
     return (isinstance(step, Ask) and step.question is Question.LOOKUP) or bool(suspicion and suspicion.whole_scale_set)

@@ -10,8 +10,8 @@ from nodelife.azure.compute import Compute
 from nodelife.controller.agenda import Work
 from nodelife.controller.ask.denials import Denials
 from nodelife.controller.ask.targets import Target, suspects_of
-from nodelife.controller.case import Case
 from nodelife.controller.observe.witnesses import Circle
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import PROOFS, Task, sleep_until, together
 from nodelife.controller.workspace import Workspace
 from nodelife.core.evidence import ScaleSetSeen, UnwitnessedLook, WitnessedLook, suspicion_in
@@ -43,10 +43,10 @@ class Round:
         self._unread = deque(targets)
         self._absent: dict[Target, Gone] = {}  # These wait for the second witness read.
         self._missing_scale_sets: set[Scope] = set()
-        self._before: tuple[Case, Witness] | None = None
+        self._before: tuple[NodeState, Witness] | None = None
         self.scope = targets[0].scope
         self.places = places_for(len(targets))
-        workspace.agenda.begin(Work.ASKING, (case for target in targets for case in target.cases))
+        workspace.agenda.begin(Work.ASKING, (state for target in targets for state in target.states))
 
     @property
     def reads_to_come(self) -> int:
@@ -67,30 +67,30 @@ class Round:
             yield from self._witness_after()
         self._hand_back()
 
-    def _witness_before(self, circle: Circle) -> Task[tuple[Case, Witness] | None]:
-        answers: dict[Case, Answer] = {}
-        for case, machine_id in [(case, case.machine_id) for case in self._workspace.view.witnesses.choose(circle)]:
-            answer = answers[case] = yield from self._ask_witness(case, machine_id, self._unread, finishing=False)
+    def _witness_before(self, circle: Circle) -> Task[tuple[NodeState, Witness] | None]:
+        answers: dict[NodeState, Answer] = {}
+        for state, machine_id in [(state, state.machine_id) for state in self._workspace.view.witnesses.choose(circle)]:
+            answer = answers[state] = yield from self._ask_witness(state, machine_id, self._unread, finishing=False)
             if isinstance(answer, Exists | Gone) and opens_a_round(
-                witness := Witness(case.node.name, machine_id, answer.read)
+                witness := Witness(state.node.name, machine_id, answer.read)
             ):
                 self._denials.lift(circle)
-                return case, witness
-        are_unusable = all(isinstance(answer, Unknown) or case.facts.has_wrong_id for case, answer in answers.items())
+                return state, witness
+        are_unusable = all(isinstance(answer, Unknown) or state.facts.has_wrong_id for state, answer in answers.items())
         if are_unusable or self._denials.is_lasting(circle):
             longest_unread = sorted(suspects_of(self._unread), key=_last_read_at)
             yield from together(map(self._look_without_witness, longest_unread[: self.places]))
         self._without_witness(circle, answers, self._unread)
         return None
 
-    def _look_without_witness(self, case: Case) -> Task[None]:
+    def _look_without_witness(self, state: NodeState) -> Task[None]:
         """These witnesses may never answer. A 404 then proves nothing, but the machine can still be found."""
-        view, machine_id = self._workspace.view, case.machine_id
-        answer = yield from self._workspace.ask_azure(
+        view, machine_id = self._workspace.view, state.machine_id
+        answer = yield from self._workspace.tasks.ask_azure(
             PROOFS, lambda: self._compute.get_machine(machine_id, self._priority)
         )
-        if isinstance(answer, Exists | Gone) and view.observe(case, answer):
-            view.note(case, answer.read, "check")
+        if isinstance(answer, Exists | Gone) and view.observe(state, answer):
+            view.note(state, answer.read, "check")
 
     def _read_until(self, window_ends: float) -> Task[None]:
         while self._unread and self._workspace.clock() <= window_ends:
@@ -107,22 +107,22 @@ class Round:
             return self._compute.get_machine(target.machine_id, self._priority)
 
         workspace, view = self._workspace, self._workspace.view
-        answer = yield from workspace.ask_azure(PROOFS, read)
+        answer = yield from workspace.tasks.ask_azure(PROOFS, read)
         if isinstance(answer, Unknown | Deferred):
             workspace.no_answer(target.suspects(), answer)
             return
-        for case in target.suspects():
-            view.note(case, answer if isinstance(answer, Read) else answer.read, "second look")
+        for state in target.suspects():
+            view.note(state, answer if isinstance(answer, Read) else answer.read, "second look")
             if isinstance(answer, Read):
-                view.observe(case, ScaleSetSeen(exists=True))
+                view.observe(state, ScaleSetSeen(exists=True))
             elif isinstance(answer, Exists) or answer.deleting:
-                view.observe(case, answer)
+                view.observe(state, answer)
             elif not self._circle and not self._has_nearer_witness(target.scope):
-                view.observe(case, UnwitnessedLook(answer))
+                view.observe(state, UnwitnessedLook(answer))
         if isinstance(answer, Gone) and answer.whole_scale_set and target.machine_id:
             self._missing_scale_sets.add(target.scope)
-            for case in view.silent.within(target.scope):
-                view.observe(case, ScaleSetSeen(exists=False))
+            for state in view.silent.within(target.scope):
+                view.observe(state, ScaleSetSeen(exists=False))
         if isinstance(answer, Gone) and self._circle and not answer.deleting:
             if not self._absent:
                 workspace.tasks.spawn(self._witness_after_if_still_waiting(target))
@@ -137,8 +137,8 @@ class Round:
         absent, self._absent = self._absent, {}
         if not absent or not self._before or not self._circle:
             return
-        case, before = self._before
-        answer = yield from self._ask_witness(case, before.machine_id, absent, finishing=True)
+        state, before = self._before
+        answer = yield from self._ask_witness(state, before.machine_id, absent, finishing=True)
         if isinstance(answer, Exists | Gone) and closes_a_round(
             before, after := Witness(before.node, before.machine_id, answer.read)
         ):
@@ -146,51 +146,51 @@ class Round:
                 if not self._has_nearer_witness(target.scope):
                     self._conclude(target, WitnessedLook(before, look, after))
         else:
-            self._without_witness(self._circle, {case: answer}, absent)
+            self._without_witness(self._circle, {state: answer}, absent)
         self._finish(absent)
 
     def _conclude(self, target: Target, reads: WitnessedLook) -> None:
         workspace, flaws = self._workspace, []
-        for case in target.suspects():
-            suspicion = suspicion_in(case.facts.evidence)
+        for state in target.suspects():
+            suspicion = suspicion_in(state.facts.evidence)
             assert suspicion
             proof = Witnessed(suspicion.first, reads.before, reads.look, reads.after)
-            if flaw := flaw_in(proof, case.facts.inquiry(workspace.policy)):
+            if flaw := flaw_in(proof, state.facts.inquiry(workspace.policy)):
                 flaws.append(flaw)
-                message = f"{case.machine_id} seems gone, but the proof was thrown away: {flaw}."
+                message = f"{state.machine_id} seems gone, but the proof was thrown away: {flaw}."
                 workspace.setbacks.read_failed(
-                    case, Reason.PROOF_DISCARDED, message, workspace.clock(), _FIRST_RETRY, _LONGEST_RETRY
+                    state, Reason.PROOF_DISCARDED, message, workspace.clock(), _FIRST_RETRY, _LONGEST_RETRY
                 )
             else:
-                workspace.view.observe(case, reads)
+                workspace.view.observe(state, reads)
         if flaws:
             workspace.journal.round_discarded(str(target.scope), "late", flaws[0])
 
     def _ask_witness(
-        self, case: Case, machine_id: MachineId, targets: Iterable[Target], *, finishing: bool
+        self, state: NodeState, machine_id: MachineId, targets: Iterable[Target], *, finishing: bool
     ) -> Task[Answer]:
         view = self._workspace.view
-        answer = yield from self._workspace.ask_azure(
+        answer = yield from self._workspace.tasks.ask_azure(
             PROOFS, lambda: self._compute.get_machine(machine_id, self._priority, witness=True, finishing=finishing)
         )
         if isinstance(answer, Exists):
-            view.witnesses.failed.discard(case)
-            if case.facts.is_doubted and case.facts.eligibility.machine_id == machine_id:
-                view.observe(case, answer)
+            view.witnesses.failed.discard(state)
+            if state.facts.is_doubted and state.facts.eligibility.machine_id == machine_id:
+                view.observe(state, answer)
         elif not isinstance(answer, Deferred):
-            view.witnesses.failed.add(case)
+            view.witnesses.failed.add(state)
         if isinstance(answer, Exists | Gone):
             for suspect in suspects_of(targets):
-                view.note(suspect, answer.read, f"witness {'after' if finishing else 'before'} ({case.node.name})")
+                view.note(suspect, answer.read, f"witness {'after' if finishing else 'before'} ({state.node.name})")
         return answer
 
-    def _without_witness(self, circle: Circle, answers: dict[Case, Answer], targets: Iterable[Target]) -> None:
+    def _without_witness(self, circle: Circle, answers: dict[NodeState, Answer], targets: Iterable[Target]) -> None:
         workspace, suspects = self._workspace, suspects_of(targets)
-        denied = [case for case, answer in answers.items() if isinstance(answer, Gone)]
+        denied = [state for state, answer in answers.items() if isinstance(answer, Gone)]
         failures = [answer for answer in answers.values() if isinstance(answer, Unknown | Deferred)]
         if self._priority is Priority.BACKGROUND:
-            for case in suspects:
-                workspace.setbacks.read_failed(case, Reason.NO_WITNESS, "", workspace.clock())
+            for state in suspects:
+                workspace.setbacks.read_failed(state, Reason.NO_WITNESS, "", workspace.clock())
         elif denied:
             self._denials.record(circle, denied)
             self._denials.hold(circle, suspects)
@@ -218,11 +218,11 @@ class Round:
         self._unread.clear()
 
     def _finish(self, targets: Iterable[Target]) -> None:
-        self._workspace.agenda.end(Work.ASKING, (case for target in targets for case in target.cases))
+        self._workspace.agenda.end(Work.ASKING, (state for target in targets for state in target.states))
 
 
-def _last_read_at(case: Case) -> float:
-    suspicion = suspicion_in(case.facts.evidence)
+def _last_read_at(state: NodeState) -> float:
+    suspicion = suspicion_in(state.facts.evidence)
     return suspicion.latest.read.asked_at if suspicion else 0
 
 

@@ -9,8 +9,8 @@ from nodelife.azure.compute import Compute
 from nodelife.controller.ask.denials import Denials
 from nodelife.controller.ask.round import Round, places_for
 from nodelife.controller.ask.targets import Target, suspects_of, targets_for
-from nodelife.controller.case import Case
 from nodelife.controller.observe.witnesses import Circle
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import PROOFS, Task, width_of
 from nodelife.controller.workspace import Workspace
 from nodelife.core.evidence import UNASKED, NewWitness, Proven, suspicion_in
@@ -49,9 +49,9 @@ class Rounds:
         for scope in list(self._unwitnessed):
             if view.witnesses.nearest(scope) or not view.silent.first(scope):
                 del self._unwitnessed[scope]
-                for case in view.silent.within(scope):
-                    if (suspicion := suspicion_in(case.facts.evidence)) and suspicion.unwitnessed:
-                        view.observe(case, NewWitness())
+                for state in view.silent.within(scope):
+                    if (suspicion := suspicion_in(state.facts.evidence)) and suspicion.unwitnessed:
+                        view.observe(state, NewWitness())
 
     def start(self, priority: Priority) -> None:
         queue = self._workspace.agenda.proofs[priority]
@@ -70,46 +70,46 @@ class Rounds:
                 waiting.setdefault(key, (circle, []))[1].append(scope)
         for key, (circle, scopes) in waiting.items():
             if self._has_room(scopes[0], priority):
-                self._begin(key, circle, [case for scope in scopes for case in queue.within(scope)], priority)
+                self._begin(key, circle, [state for scope in scopes for state in queue.within(scope)], priority)
 
     def _circle_for(self, scope: Scope, priority: Priority) -> Circle | None:
         witnesses = self._workspace.view.witnesses
         if priority is Priority.BACKGROUND:  # The Nodes whose IDs are in doubt cannot vouch for each other.
-            return witnesses.nearest(scope, lambda case: not case.facts.is_doubted)
+            return witnesses.nearest(scope, lambda state: not state.facts.is_doubted)
         return witnesses.nearest(scope)
 
-    def _begin(self, key: str, circle: Circle | None, cases: list[Case], priority: Priority) -> None:
+    def _begin(self, key: str, circle: Circle | None, states: list[NodeState], priority: Priority) -> None:
         if circle is None and priority is Priority.BACKGROUND:
-            self._verify_later(cases)
+            self._verify_later(states)
         elif circle and priority is Priority.PROOF and self._denials.is_recent(circle):
-            self._denials.hold(circle, cases)
-        elif (wait := self._wait_to_prove_again(key, cases)) is not None:
-            self._workspace.no_answer(cases, wait)
-        elif targets := self._affordable(targets_for(cases), priority):
+            self._denials.hold(circle, states)
+        elif (wait := self._wait_to_prove_again(key, states)) is not None:
+            self._workspace.no_answer(states, wait)
+        elif targets := self._affordable(targets_for(states), priority):
             if circle is None:
                 self._unwitnessed[targets[0].scope] = None
             one = Round(self._workspace, self._compute, self._denials, circle, targets, priority)
             self._under_way[one] = priority, key
             self._workspace.tasks.spawn(self._run(one))
 
-    def _wait_to_prove_again(self, key: str, cases: list[Case]) -> Deferred | None:
+    def _wait_to_prove_again(self, key: str, states: list[NodeState]) -> Deferred | None:
         """Nodes lose Ready one after another, and deleting is not urgent. So their second proofs share rounds."""
-        if not all(isinstance(case.facts.evidence, Proven) for case in cases):
+        if not all(isinstance(state.facts.evidence, Proven) for state in states):
             return None
         if (last := self._proved_again_at.get(key)) is not None:
             return Deferred(last + _BETWEEN_SECOND_PROOFS + 0.001)
         self._proved_again_at[key] = self._workspace.clock()
         return None
 
-    def _verify_later(self, cases: list[Case]) -> None:
+    def _verify_later(self, states: list[NodeState]) -> None:
         """No machine of the whole subscription was listed. The lists are more likely wrong, so they are read again."""
         workspace = self._workspace
-        for case in cases:
-            workspace.view.update(case, replace(case.facts, evidence=UNASKED))
+        for state in states:
+            workspace.view.update(state, replace(state.facts, evidence=UNASKED))
             workspace.setbacks.read_failed(
-                case, Reason.NO_WITNESS, "", workspace.clock(), _VERIFY_AGAIN_AFTER, _VERIFY_AGAIN_AFTER
+                state, Reason.NO_WITNESS, "", workspace.clock(), _VERIFY_AGAIN_AFTER, _VERIFY_AGAIN_AFTER
             )
-            workspace.agenda.set_aside(case)
+            workspace.agenda.set_aside(state)
 
     def _has_room(self, scope: Scope, priority: Priority) -> bool:
         most = places_for(width_of(PROOFS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.evidence import suspicion_in
 from nodelife.core.model.ids import MachineId, Scope
 
@@ -14,21 +14,21 @@ class Target:
 
     scope: Scope
     machine_id: MachineId | None
-    cases: list[Case] = field(default_factory=list)
+    states: list[NodeState] = field(default_factory=list)
 
-    def suspects(self) -> list[Case]:
+    def suspects(self) -> list[NodeState]:
         """Those whose machine still seems gone. A kubelet may have returned since the round began."""
-        return [case for case in self.cases if suspicion_in(case.facts.evidence)]
+        return [state for state in self.states if suspicion_in(state.facts.evidence)]
 
 
-def targets_for(cases: Iterable[Case]) -> list[Target]:
+def targets_for(states: Iterable[NodeState]) -> list[Target]:
     targets: dict[MachineId | Scope, Target] = {}
-    for case in cases:
-        suspicion, scope = suspicion_in(case.facts.evidence), case.machine_id.scope
-        machine_id = None if suspicion and suspicion.whole_scale_set else case.machine_id
-        targets.setdefault(machine_id or scope, Target(scope, machine_id)).cases.append(case)
+    for state in states:
+        suspicion, scope = suspicion_in(state.facts.evidence), state.machine_id.scope
+        machine_id = None if suspicion and suspicion.whole_scale_set else state.machine_id
+        targets.setdefault(machine_id or scope, Target(scope, machine_id)).states.append(state)
     return list(targets.values())
 
 
-def suspects_of(targets: Iterable[Target]) -> list[Case]:
-    return [case for target in targets for case in target.suspects()]
+def suspects_of(targets: Iterable[Target]) -> list[NodeState]:
+    return [state for target in targets for state in target.suspects()]

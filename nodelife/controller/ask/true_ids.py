@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nodelife.azure.cache import MachineCache
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.workspace import Workspace
 from nodelife.core import heartbeat
 from nodelife.core.model.answers import Listing
@@ -15,35 +15,35 @@ class TrueIds:
     def __init__(self, workspace: Workspace, cache: MachineCache) -> None:
         self._workspace, self._cache = workspace, cache
 
-    def check(self, cases: Sequence[Case]) -> None:
+    def check(self, states: Sequence[NodeState]) -> None:
         """These Nodes, against every cached list."""
-        if doubtful := [case for case in cases if not self._is_listed_as_itself(case)]:
+        if doubtful := [state for state in states if not self._is_listed_as_itself(state)]:
             self._compare(doubtful, self._cache.listings())
 
     def check_against(self, listing: Listing) -> None:
         """The Nodes that a new list is about, against all lists; and all doubted Nodes against the new one."""
         view = self._workspace.view
         self.check([*view.witnesses.within(listing.scope), *view.silent.within(listing.scope)])
-        self._compare([case for case in view.doubted if not case.facts.eligibility.skip], [listing])
+        self._compare([state for state in view.doubted if not state.facts.eligibility.skip], [listing])
 
-    def _is_listed_as_itself(self, case: Case) -> bool:
-        if case.facts.eligibility.skip:
+    def _is_listed_as_itself(self, state: NodeState) -> bool:
+        if state.facts.eligibility.skip:
             return True
-        listing = self._cache.cached(case.machine_id.scope)
-        machine = listing.machines.get(case.machine_id) if listing else None
-        return machine is not None and machine.vm_id == case.node.system_uuid.lower()
+        listing = self._cache.cached(state.machine_id.scope)
+        machine = listing.machines.get(state.machine_id) if listing else None
+        return machine is not None and machine.vm_id == state.node.system_uuid.lower()
 
-    def _compare(self, cases: Sequence[Case], listings: Iterable[Listing]) -> None:
-        wanted = {vm_id: case for case in cases for vm_id in vm_ids_for(case.node.system_uuid)}
-        found: dict[Case, list[MachineId]] = {}
+    def _compare(self, states: Sequence[NodeState], listings: Iterable[Listing]) -> None:
+        wanted = {vm_id: state for state in states for vm_id in vm_ids_for(state.node.system_uuid)}
+        found: dict[NodeState, list[MachineId]] = {}
         for listing in listings if wanted else ():
             for machine in listing.machines.values():
-                if case := wanted.get(machine.vm_id):
-                    found.setdefault(case, []).append(machine.id)
-        for case, machine_ids in found.items():
+                if state := wanted.get(machine.vm_id):
+                    found.setdefault(state, []).append(machine.id)
+        for state, machine_ids in found.items():
             # A moved machine can be listed under both IDs. The other one counts once Azure has denied the Node's own.
-            if case.machine_id not in machine_ids or case.facts.is_doubted:
+            if state.machine_id not in machine_ids or state.facts.is_doubted:
                 for machine_id in machine_ids:
                     self._workspace.view.update(
-                        case, heartbeat.located(case.facts, machine_id, self._workspace.clock())
+                        state, heartbeat.located(state.facts, machine_id, self._workspace.clock())
                     )

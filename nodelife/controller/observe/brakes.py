@@ -49,13 +49,13 @@ class Braking:
 
     def _read_pause(self) -> Task[None]:
         before = self._times_paused
-        paused = yield from self._workspace.call_cluster(CLUSTER_READS, self._reader.paused)
+        paused = yield from self._workspace.tasks.call_cluster(CLUSTER_READS, self._reader.paused)
         if paused or self._times_paused == before:
             self.set_paused(paused)
 
     def _read_lock(self) -> Task[None]:
         before = self._times_locked
-        lock = yield from self._workspace.call_cluster(CLUSTER_READS, self._reader.lock)
+        lock = yield from self._workspace.tasks.call_cluster(CLUSTER_READS, self._reader.lock)
         if lock.blocks(self._workspace.now().cluster) or self._times_locked == before:
             self.set_lock(lock)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nodelife.controller.agenda import Work
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import CLUSTER_READS, Task
 from nodelife.controller.workspace import Workspace
 from nodelife.core.model.pod import Attachment, Pod
@@ -35,22 +35,24 @@ class Disks:
     def start(self) -> None:
         agenda = self._workspace.agenda
         if agenda.disk_reads and not self._reading:
-            self._reading, cases = True, agenda.disk_reads.within(True)
-            agenda.begin(Work.ASKING, cases)
-            self._workspace.tasks.spawn(self._read(cases))
+            self._reading, states = True, agenda.disk_reads.within(True)
+            agenda.begin(Work.ASKING, states)
+            self._workspace.tasks.spawn(self._read(states))
 
-    def _read(self, cases: list[Case]) -> Task[None]:
-        workspace, names = self._workspace, {case.node.name for case in cases}
+    def _read(self, states: list[NodeState]) -> Task[None]:
+        workspace, names = self._workspace, {state.node.name for state in states}
         try:
-            found = by_node((yield from workspace.call_cluster(CLUSTER_READS, lambda: self._reader.attachments(names))))
+            found = by_node(
+                (yield from workspace.tasks.call_cluster(CLUSTER_READS, lambda: self._reader.attachments(names)))
+            )
             workspace.journal.recovered("VolumeAttachments")
         except KubeError as error:
             workspace.journal.trouble("VolumeAttachments", error)
             found = None
-        for case in cases:
-            if left := case.facts.leftovers:
-                disks = left.disks if found is None else disks_to_await(found.get(case.node.name, []), left.tolerating)
+        for state in states:
+            if left := state.facts.leftovers:
+                disks = left.disks if found is None else disks_to_await(found.get(state.node.name, []), left.tolerating)
                 left = replace(left, disks=disks, disks_read_at=workspace.clock())
-                workspace.view.update(case, replace(case.facts, leftovers=left))
-        workspace.agenda.end(Work.ASKING, cases)
+                workspace.view.update(state, replace(state.facts, leftovers=left))
+        workspace.agenda.end(Work.ASKING, states)
         self._reading = False

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from nodelife.controller.case import Case
 from nodelife.controller.observe.view import Feed
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import CLUSTER_READS, Task, sleep_until, together
 from nodelife.controller.workspace import Workspace
 from nodelife.core.model.node import Renewal
@@ -40,9 +40,9 @@ class Silence:
         self._workspace.view.lost(Feed.HEARTBEATS)
         self._restart_watches()
 
-    def listen_afresh(self, cases: Sequence[Case]) -> Task[None]:
+    def listen_afresh(self, states: Sequence[NodeState]) -> Task[None]:
         """Takes in every renewal of theirs that the watch has not brought. Raises KubeError."""
-        names = [case.node.name for case in cases]
+        names = [state.node.name for state in states]
         batches = [names] if len(names) > _MOST_LEASES_READ_SINGLY else [[name] for name in names]
         missed: list[str] = []
         began = self._workspace.clock()
@@ -79,22 +79,22 @@ class Silence:
         workspace, read = self._workspace, partial(self._reader.heartbeats, names)
         for _ in range(_RETRIES):
             try:
-                return (yield from workspace.call_cluster(CLUSTER_READS, read))
+                return (yield from workspace.tasks.call_cluster(CLUSTER_READS, read))
             except KubeError as error:
                 if error.status != 429 and error.status < 500:
                     raise
                 yield from sleep_until(workspace.clock() + min(max(error.retry_after, _SHORTEST_REST), _WATCH_LAG))
-        return (yield from workspace.call_cluster(CLUSTER_READS, read))
+        return (yield from workspace.tasks.call_cluster(CLUSTER_READS, read))
 
-    def _declare(self, overdue: list[Case]) -> Task[None]:
+    def _declare(self, overdue: list[NodeState]) -> Task[None]:
         view, clock = self._workspace.view, self._workspace.clock
-        began, heard_at = clock(), [case.heard_at for case in overdue]
+        began, heard_at = clock(), [state.heard_at for state in overdue]
         try:
             yield from self.listen_afresh(overdue)
         except KubeError:
             return
         finally:
             self._rests_until = clock() + max(_SHORTEST_REST, min(clock() - began, _WATCH_LAG))
-        for case, then in zip(overdue, heard_at, strict=True):
-            if view.synced and view.has(case) and case.heard_at == then:
-                view.fall_silent(case)
+        for state, then in zip(overdue, heard_at, strict=True):
+            if view.synced and view.has(state) and state.heard_at == then:
+                view.fall_silent(state)

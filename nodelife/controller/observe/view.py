@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 
 from nodelife.controller.agenda import Agenda, by_scope
-from nodelife.controller.case import Case
 from nodelife.controller.observe.clocks import SilenceClocks
 from nodelife.controller.observe.witnesses import Witnesses
 from nodelife.controller.setbacks import Setbacks
+from nodelife.controller.state import NodeState
 from nodelife.core import heartbeat
 from nodelife.core.evidence import NewWitness, Observation, Proven
 from nodelife.core.facts import Facts, Trust
@@ -27,16 +27,16 @@ class Feed(StrEnum):
 
 class View:
     def __init__(self, policy: Policy, now: Callable[[], Now], agenda: Agenda, setbacks: Setbacks) -> None:
-        self._policy, self._now, self._agenda, self._setbacks = policy, now, agenda, setbacks
-        self.cases: dict[str, Case] = {}
+        self.policy, self.now, self._agenda, self._setbacks = policy, now, agenda, setbacks
+        self.states: dict[str, NodeState] = {}
         self.leases: dict[str, Renewal] = {}
         self.stray_leases: set[str] = set()  # Renewed, though there is no such Node.
         self.clocks = SilenceClocks()
         self.witnesses = Witnesses()
         self.silent = by_scope()  # Without those that are skipped.
-        self.doubted: dict[Case, None] = {}  # Their machine seems gone, or their ID is wrong.
-        self.unbound: dict[str, Case] = {}
-        self.on_leave: Callable[[Case], None] = lambda case: None
+        self.doubted: dict[NodeState, None] = {}  # Their machine seems gone, or their ID is wrong.
+        self.unbound: dict[str, NodeState] = {}
+        self.on_leave: Callable[[NodeState], None] = lambda state: None
         self._behind = set(Feed)
         self._saw_outage = False
         self._first_met_at = math.inf
@@ -50,52 +50,52 @@ class View:
         """At the start, first looks need not wait for the last page of Nodes. Proof does, for its witnesses."""
         return self.synced or (Feed.HEARTBEATS not in self._behind and not self._saw_outage)
 
-    def has(self, case: Case) -> bool:
-        return self.cases.get(case.node.name) is case
+    def has(self, state: NodeState) -> bool:
+        return self.states.get(state.node.name) is state
 
-    def update(self, case: Case, facts: Facts) -> None:
-        old, case.facts = case.facts, facts
-        if facts is old or not self.has(case):
+    def update(self, state: NodeState, facts: Facts) -> None:
+        old, state.facts = state.facts, facts
+        if facts is old or not self.has(state):
             return
         has_moved = facts.is_silent != old.is_silent or facts.eligibility != old.eligibility
         if has_moved or facts.search != old.search or facts.is_doubted != old.is_doubted:
-            self._index(case)
+            self._index(state)
         if has_moved or facts.since != old.since or facts.is_in_question != old.is_in_question:
-            case.trail = ()
-            self._setbacks.clear(case)
+            state.trail = ()
+            self._setbacks.clear(state)
         if facts.trust is Trust.RETURNED and old.trust is not Trust.RETURNED:
-            self._reopen_proofs(case)
-        self._agenda.touch(case)
+            self._reopen_proofs(state)
+        self._agenda.touch(state)
 
-    def observe(self, case: Case, observation: Observation) -> bool:
+    def observe(self, state: NodeState, observation: Observation) -> bool:
         """Records an answer from Azure. False where it came too late to count, or told nothing new."""
-        if case.facts.eligibility.machine_id is None:
+        if state.facts.eligibility.machine_id is None:
             return False
-        facts = heartbeat.observed(case.facts, observation, self._policy)
-        if is_news := facts is not case.facts:
-            self._setbacks.set_read(case, None)
-            self.update(case, facts)
+        facts = heartbeat.observed(state.facts, observation, self.policy)
+        if is_news := facts is not state.facts:
+            self._setbacks.set_read(state, None)
+            self.update(state, facts)
         return is_news
 
-    def note(self, case: Case, read: Read, purpose: str) -> None:
+    def note(self, state: NodeState, read: Read, purpose: str) -> None:
         """Adds a read to the Node's trail. The first one always stays."""
-        if case.facts.is_in_question and read.asked_at >= case.facts.since:
-            case.trail = (*case.trail[:1], *case.trail[1:][2 - _READS_KEPT :], Entry(read, purpose))
+        if state.facts.is_in_question and read.asked_at >= state.facts.since:
+            state.trail = (*state.trail[:1], *state.trail[1:][2 - _READS_KEPT :], Entry(read, purpose))
 
     def nodes_listed(self, nodes: Mapping[str, Node]) -> None:
-        for name in [name for name in self.cases if name not in nodes]:
+        for name in [name for name in self.states if name not in nodes]:
             self.node_changed(name, None)
         for name, node in nodes.items():
-            if name not in self.cases or self.cases[name].node.version != node.version:
+            if name not in self.states or self.states[name].node.version != node.version:
                 self._accept(node)
         self._caught_up(Feed.NODES)
 
     def node_changed(self, name: str, node: Node | None) -> None:
-        case = self.cases.get(name)
-        if node and not (case and _is_outdated(node.version, case.node.version)):
+        state = self.states.get(name)
+        if node and not (state and _is_outdated(node.version, state.node.version)):
             self._accept(node)
-        elif case and not node:
-            self._remove(case)
+        elif state and not node:
+            self._remove(state)
 
     def leases_listed(self, leases: Mapping[str, Renewal], at: float) -> None:
         for name in [name for name in self.leases if name not in leases]:
@@ -105,7 +105,7 @@ class View:
         self._caught_up(Feed.HEARTBEATS)
 
     def lease_changed(self, name: str, lease: Renewal | None, at: float, *, is_seen_live: bool = False) -> None:
-        previous, case = self.leases.get(name), self.cases.get(name)
+        previous, state = self.leases.get(name), self.states.get(name)
         if lease is None:
             self.leases.pop(name, None)
             self.stray_leases.discard(name)
@@ -113,14 +113,14 @@ class View:
         self.leases[name] = lease
         if previous and previous.stamp == lease.stamp:
             return
-        if case is None:
+        if state is None:
             if previous is not None:
                 self.stray_leases.add(name)
         elif previous is None:  # Seeing a Lease for the first time is not a renewal.
-            self._judge_at_first_sight(case)
+            self._judge_at_first_sight(state)
         else:
-            self.update(case, heartbeat.renewed(case.facts, at, is_seen_live=is_seen_live))
-            self._restart_clock(case, at)
+            self.update(state, heartbeat.renewed(state.facts, at, is_seen_live=is_seen_live))
+            self._restart_clock(state, at)
 
     def lost(self, feed: Feed) -> None:
         """Kubelets may be cut off as we are, so no silence counts until the feed is back."""
@@ -129,57 +129,57 @@ class View:
         if could_tell:
             self._listen_anew()
 
-    def fall_silent(self, case: Case) -> None:
-        now = since = self._now().steady
+    def fall_silent(self, state: NodeState) -> None:
+        now = since = self.now().steady
         if not self.synced:  # All pages of the first list show the same moment, so one look serves them all.
             since = self._first_met_at = min(self._first_met_at, now)
-        self.clocks.stop(case)
-        self.update(case, heartbeat.fell_silent(case.facts, now, since))
+        self.clocks.stop(state)
+        self.update(state, heartbeat.fell_silent(state.facts, now, since))
 
     def drop_evidence(self) -> None:
-        now = self._now().steady
-        for case in self.cases.values():
-            self.update(case, heartbeat.without_evidence(case.facts, now))
-            self._setbacks.clear(case)
+        now = self.now().steady
+        for state in self.states.values():
+            self.update(state, heartbeat.without_evidence(state.facts, now))
+            self._setbacks.clear(state)
 
     def _accept(self, node: Node) -> None:
-        case, now = self.cases.get(node.name), self._now()
-        if case and not heartbeat.is_same_node(case.node, node):
-            self._remove(case)
-            case = None
-        if case is None:
-            case = self.cases[node.name] = Case(heartbeat.met(node, self._policy, now), now.steady)
+        state, now = self.states.get(node.name), self.now()
+        if state and not heartbeat.is_same_node(state.node, node):
+            self._remove(state)
+            state = None
+        if state is None:
+            state = self.states[node.name] = NodeState(heartbeat.met(node, self.policy, now), now.steady)
             self.stray_leases.discard(node.name)
-            self._index(case)
-            self._judge_at_first_sight(case)
+            self._index(state)
+            self._judge_at_first_sight(state)
             return
-        was_silent = case.facts.is_silent
-        self.update(case, heartbeat.node_changed(case.facts, node, self._policy, now))
-        if was_silent and not case.facts.is_silent:
-            self._restart_clock(case, now.steady)
+        was_silent = state.facts.is_silent
+        self.update(state, heartbeat.node_changed(state.facts, node, self.policy, now))
+        if was_silent and not state.facts.is_silent:
+            self._restart_clock(state, now.steady)
 
-    def _remove(self, case: Case) -> None:
-        del self.cases[case.node.name]
-        self.clocks.stop(case)
-        self._unindex(case)
-        self._agenda.forget(case)
-        self.on_leave(case)
+    def _remove(self, state: NodeState) -> None:
+        del self.states[state.node.name]
+        self.clocks.stop(state)
+        self._unindex(state)
+        self._agenda.forget(state)
+        self.on_leave(state)
 
-    def _judge_at_first_sight(self, case: Case) -> None:
-        now, lease = self._now(), self.leases.get(case.node.name)
-        if self.tells_silence and heartbeat.is_silent_at_first_sight(case.node, lease, now.cluster):
-            self.fall_silent(case)
+    def _judge_at_first_sight(self, state: NodeState) -> None:
+        now, lease = self.now(), self.leases.get(state.node.name)
+        if self.tells_silence and heartbeat.is_silent_at_first_sight(state.node, lease, now.cluster):
+            self.fall_silent(state)
         else:
-            self._listen(case, now.steady)
+            self._listen(state, now.steady)
 
-    def _reopen_proofs(self, returned: Case) -> None:
+    def _reopen_proofs(self, returned: NodeState) -> None:
         """One proof has just turned out wrong, and its Node can now be a witness for the others."""
         machine_id = returned.facts.eligibility.machine_id
         for scope in self.silent.groups():
             if machine_id and scope.subscription == machine_id.scope.subscription:
-                for case in self.silent.within(scope):
-                    if isinstance(case.facts.evidence, Proven):
-                        self.observe(case, NewWitness())
+                for state in self.silent.within(scope):
+                    if isinstance(state.facts.evidence, Proven):
+                        self.observe(state, NewWitness())
 
     def _caught_up(self, feed: Feed) -> None:
         could_tell = self.tells_silence
@@ -189,38 +189,38 @@ class View:
         if self._saw_outage:
             self._listen_anew()
         else:
-            for case in self.cases.values():
-                self._judge_at_first_sight(case)
+            for state in self.states.values():
+                self._judge_at_first_sight(state)
 
     def _listen_anew(self) -> None:
-        now = self._now().steady
-        for case in self.cases.values():
-            self._listen(case, now)
+        now = self.now().steady
+        for state in self.states.values():
+            self._listen(state, now)
 
-    def _listen(self, case: Case, now: float) -> None:
-        self.update(case, heartbeat.unheard(case.facts))
-        self._restart_clock(case, now)
+    def _listen(self, state: NodeState, now: float) -> None:
+        self.update(state, heartbeat.unheard(state.facts))
+        self._restart_clock(state, now)
 
-    def _restart_clock(self, case: Case, at: float) -> None:
-        self.clocks.restart(case, at, heartbeat.silent_after(self.leases.get(case.node.name), self._policy))
+    def _restart_clock(self, state: NodeState, at: float) -> None:
+        self.clocks.restart(state, at, heartbeat.silent_after(self.leases.get(state.node.name), self.policy))
 
-    def _index(self, case: Case) -> None:
-        self._unindex(case)
-        facts = case.facts
+    def _index(self, state: NodeState) -> None:
+        self._unindex(state)
+        facts = state.facts
         if not facts.is_silent and facts.eligibility.may_witness:
-            self.witnesses.add(case)
+            self.witnesses.add(state)
         elif facts.is_silent and not facts.eligibility.skip:
-            self.silent.add(case)
+            self.silent.add(state)
         if facts.is_doubted:
-            self.doubted[case] = None
+            self.doubted[state] = None
         if facts.search:
-            self.unbound[case.node.name] = case
+            self.unbound[state.node.name] = state
 
-    def _unindex(self, case: Case) -> None:
-        self.witnesses.discard(case)
-        self.silent.discard(case)
-        self.doubted.pop(case, None)
-        self.unbound.pop(case.node.name, None)
+    def _unindex(self, state: NodeState) -> None:
+        self.witnesses.discard(state)
+        self.silent.discard(state)
+        self.doubted.pop(state, None)
+        self.unbound.pop(state.node.name, None)
 
 
 def _is_outdated(version: str, known: str) -> bool:

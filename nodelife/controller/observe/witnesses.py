@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from weakref import WeakSet
 
-from nodelife.controller.case import Case
+from nodelife.controller.state import NodeState
 from nodelife.core.facts import Pulse
 from nodelife.core.model.ids import Scope
 
@@ -26,50 +26,50 @@ def _keys(scope: Scope) -> tuple[str, str, str]:
 
 class Witnesses:
     def __init__(self) -> None:
-        self._circles: dict[str, dict[Case, None]] = {}
-        self._scope_of: dict[Case, Scope] = {}
-        self.failed: WeakSet[Case] = WeakSet()  # Their last read as a witness did not show their machine.
+        self._circles: dict[str, dict[NodeState, None]] = {}
+        self._scope_of: dict[NodeState, Scope] = {}
+        self.failed: WeakSet[NodeState] = WeakSet()  # Their last read as a witness did not show their machine.
 
-    def __contains__(self, case: Case) -> bool:
-        return case in self._scope_of
+    def __contains__(self, state: NodeState) -> bool:
+        return state in self._scope_of
 
-    def add(self, case: Case) -> None:
-        scope = self._scope_of[case] = case.machine_id.scope
+    def add(self, state: NodeState) -> None:
+        scope = self._scope_of[state] = state.machine_id.scope
         for key in _keys(scope):
-            self._circles.setdefault(key, {})[case] = None
+            self._circles.setdefault(key, {})[state] = None
 
-    def discard(self, case: Case) -> None:
-        scope = self._scope_of.pop(case, None)
+    def discard(self, state: NodeState) -> None:
+        scope = self._scope_of.pop(state, None)
         for key in _keys(scope) if scope else ():
-            del self._circles[key][case]
+            del self._circles[key][state]
             if not self._circles[key]:
                 del self._circles[key]
 
-    def within(self, scope: Scope) -> list[Case]:
+    def within(self, scope: Scope) -> list[NodeState]:
         return list(self._circles.get(scope.key, ()))
 
     def count(self, scope: Scope) -> int:
         return len(self._circles.get(scope.key, ()))
 
-    def nearest(self, scope: Scope, qualifies: Callable[[Case], bool] = lambda case: True) -> Circle | None:
+    def nearest(self, scope: Scope, qualifies: Callable[[NodeState], bool] = lambda state: True) -> Circle | None:
         for distance, key in enumerate(_keys(scope)):
             if any(map(qualifies, self._circles.get(key, ()))):
                 labels = (str(scope), f"group {scope.group}", f"subscription {scope.subscription}")
                 return Circle(key, distance, labels[distance])
         return None
 
-    def choose(self, circle: Circle) -> list[Case]:
+    def choose(self, circle: Circle) -> list[NodeState]:
         """The likeliest to be alive, from as many different scopes as there are."""
         ranked = sorted(self._circles.get(circle.key, ()), key=self._rank)
-        best_of_scope = {case.machine_id.scope: case for case in reversed(ranked)}
+        best_of_scope = {state.machine_id.scope: state for state in reversed(ranked)}
         return list(dict.fromkeys([*sorted(best_of_scope.values(), key=self._rank), *ranked[:_TRIED]]))[:_TRIED]
 
-    def _rank(self, case: Case) -> tuple[bool, bool, bool, bool, float]:
-        facts = case.facts
+    def _rank(self, state: NodeState) -> tuple[bool, bool, bool, bool, float]:
+        facts = state.facts
         return (
-            case in self.failed,
+            state in self.failed,
             facts.is_doubted,
             facts.pulse is not Pulse.RENEWING,
             not facts.node.is_ready,
-            -case.heard_at,
+            -state.heard_at,
         )

@@ -17,11 +17,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
 
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(name, text, labels, "nodelife", registry=registry)
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(name, text, labels, "nodelife", registry=registry)
+        gauge, counter = self.gauge, self.counter
 
         def histogram(name: str, text: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
             return Histogram(name, text, labels, "nodelife", registry=registry, buckets=buckets)
@@ -59,6 +55,12 @@ class Metrics:
         gauge("build_info", "The running version.", "version", "python").labels(VERSION, platform.python_version()).set(
             1
         )
+
+    def gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(name, text, labels, "nodelife", registry=self.registry)
+
+    def counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(name, text, labels, "nodelife", registry=self.registry)
 
     def include_process(self) -> None:
         ProcessCollector("nodelife", registry=self.registry)

@@ -19,6 +19,7 @@ class Now(NamedTuple):
 class Action(StrEnum):
     DELETE = "delete"
     EVICT = "evict"
+    DRAIN = "drain"
     TAINT = "taint"
     UNTAINT = "untaint"
     KEEP = "keep"

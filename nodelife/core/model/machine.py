@@ -28,6 +28,8 @@ class Machine:
     last_operation: float | None = None  # When it ended. Azure gives no time while one is under way.
     protected: bool = False  # From scale-in, or from all of its scale set's actions.
     in_standby_pool: bool = False
+    hibernated: bool = False  # Deallocated with its memory saved, so its containers will run on.
+    tags: tuple[tuple[str, str], ...] = ()
 
     @property
     def pool(self) -> str:

@@ -8,6 +8,8 @@ TAINTS_ANNOTATION = "nodelife.io/taints"
 CORDONED_ANNOTATION = "nodelife.io/cordoned"
 INSTANCE_ANNOTATION = "nodelife.io/instance"
 INSTANCE_UUID_ANNOTATION = "nodelife.io/instance-uuid"
+MARKED_FOR_ANNOTATION = "nodelife.io/marked-for"
+NOTICE_ANNOTATION = "nodelife.io/notice"
 WRONG_ID_ANNOTATION = "nodelife.io/wrong-id"
 PAUSED_ANNOTATION = "nodelife.io/paused"
 IGNORE_MARK = "nodelife.io/ignore"
@@ -31,8 +33,10 @@ class Taint:
 
 OUT_OF_SERVICE = Taint("node.kubernetes.io/out-of-service", "NoExecute", "nodeshutdown")
 SHUTDOWN = Taint("node.cloudprovider.kubernetes.io/shutdown", "NoSchedule")
+LEAVING = Taint("nodelife.io/leaving", "NoSchedule")
 
-
+AGENT_CONDITION = "AzureScheduledEvent"
+NOTICE_CONDITIONS = ("PreemptionScheduled", "VMEventScheduled", AGENT_CONDITION)
 USUAL_LEASE_SECONDS = 40
 
 
@@ -41,6 +45,13 @@ class Renewal(NamedTuple):
 
     stamp: str
     duration: int = USUAL_LEASE_SECONDS
+
+
+class Condition(NamedTuple):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +72,10 @@ class Node:
     cordoned: bool = False
     volumes_in_use: tuple[str, ...] = ()
     pod_cidrs: tuple[str, ...] = ()
-    scheduled_events: tuple[str, ...] = ()  # The conditions that are True and tell of an Azure scheduled event.
+    notice_conditions: tuple[Condition, ...] = ()  # Those of NOTICE_CONDITIONS that it has.
+    address: str = ""  # Its first InternalIP.
+    kubelet_port: int = 0
+    has_more_annotations: bool = False  # More than are kept in memory.
 
     @property
     def is_ready(self) -> bool:

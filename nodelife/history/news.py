@@ -4,13 +4,13 @@ import math
 from itertools import islice
 
 from nodelife.controller.telemetry.listener import Finding
-from nodelife.core.causes import likely_cause
 from nodelife.core.model.answers import Read
 from nodelife.core.model.decision import Now
 from nodelife.core.model.node import Node, Taint
 from nodelife.core.model.reasons import Reason
-from nodelife.core.model.record import Fate, Record, Request, Snapshot, Times
 from nodelife.core.text import excerpt
+from nodelife.history.causes import likely_cause
+from nodelife.history.record import Fate, Record, Request, Snapshot, Times
 
 MOST_LABELS, MOST_TAINTS = 100, 32
 _LONGEST_ID, _LONGEST_WORD, _LONGEST_MESSAGE = 1024, 100, 500
@@ -45,7 +45,7 @@ def news_of(finding: Finding, outcome: Fate, now: Now, *, dry_run: bool) -> Reco
     silent = None if finding.silent_since is None or outcome is Fate.RETURNED else math.floor(finding.silent_since)
     cause = likely_cause(
         node,
-        finding.node.scheduled_events,
+        [condition.type for condition in finding.node.notice_conditions if condition.status == "True"],
         lost=silent is not None,
         whole_scale_set=finding.reason is Reason.SCALE_SET_GONE,
     )

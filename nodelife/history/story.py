@@ -6,7 +6,7 @@ follows from the times, and never from who wrote last.
 
 from collections.abc import Iterable
 
-from nodelife.core.model.record import Fate, Record, Request, Times, Verdict
+from nodelife.history.record import Fate, Record, Request, Times, Verdict
 
 MOST_PODS, MOST_DISKS = 110, 64
 _FIRST_REQUESTS, _LAST_REQUESTS = 8, 16

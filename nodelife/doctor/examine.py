@@ -11,16 +11,16 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.model.node import PAUSED_ANNOTATION, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count, excerpt, parse_timestamp
+from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.deleter_check import check_deleters
+from nodelife.doctor.deleters import find_deleters
+from nodelife.doctor.groups import check_binding, check_groups
+from nodelife.doctor.rights import check_edit, check_records, check_rights, missing_rights
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
 from nodelife.kube.permissions import Need, Permission, permissions
 from nodelife.kube.shapes import Shape
-from nodelife.reports.checks import Check, Verdict
-from nodelife.reports.deleters import find_deleters
-from nodelife.reports.doctor_azure import check_binding, check_groups
-from nodelife.reports.doctor_deleters import check_deleters
-from nodelife.reports.doctor_rights import check_edit, check_records, check_rights, missing_rights
 
 _MEND_CONFIGURATION = "Correct that, or point --cloud-config or --cloud-config-secret at another azure.json."
 _MEND_NETWORK = "Check the address, the network path and any proxy. REQUESTS_CA_BUNDLE names a private authority."

@@ -3,11 +3,11 @@
 import difflib
 
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.record import Record
 from nodelife.core.text import excerpt
+from nodelife.history.record import Record
+from nodelife.history.store import RecordStore
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.records import RecordStore
 from nodelife.kube.shapes import Name, Shape
 
 _MACHINES = "`nodelife orphans` lists the machines that have no Node."

@@ -4,13 +4,13 @@ import ipaddress
 from collections.abc import Iterable
 from dataclasses import replace
 
-from nodelife.core.audit import is_running
 from nodelife.core.errors import InvalidProviderID
 from nodelife.core.model.answers import Exists, Gone
 from nodelife.core.model.ids import MachineId, parse_provider_id
 from nodelife.core.model.machine import vm_ids_for
 from nodelife.core.model.node import Node, Taint
-from nodelife.core.model.record import Record, Snapshot
+from nodelife.history.record import Record, Snapshot
+from nodelife.history.verdicts import is_running
 
 # Taints that tell of the old Node's condition or of its removal. Whoever needs one adds it again.
 _LIFECYCLE_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "remediator.kubernetes.azure.com/")

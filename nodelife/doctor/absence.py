@@ -8,7 +8,7 @@ from nodelife.azure.compute import Compute
 from nodelife.azure.http.patience import patiently
 from nodelife.core.model.answers import Exists, Gone, Read, Unknown
 from nodelife.core.model.ids import MachineId, Scope
-from nodelife.reports.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Verdict
 
 _UNUSED_INSTANCE = "999999999"  # A scale set counts its instances up from 0.
 _MEND_ANSWER = "Check that no proxy rewrites Azure's errors. If none does, report this answer as a bug in nodelife."

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from nodelife.core.causes import likely_cause
 from nodelife.core.model.answers import Exists, Gone
 from nodelife.core.model.machine import Machine, vm_ids_for
-from nodelife.core.model.record import Record, Verdict
+from nodelife.history.causes import likely_cause
+from nodelife.history.record import Record, Verdict
 
 AUDIT_AFTER = 900.0  # Scale-ins and upgrades delete the Node first, and are done with the machine well within this.
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from nodelife.azure.lookup import Lookup, Way
-from nodelife.controller.tasks import Task
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import Task, Tasks
 from nodelife.core.model.answers import Answer, Deferred, Exists, Gone, Listing, Priority, Unknown
 from nodelife.core.model.ids import MachineId, Scope
 
@@ -23,8 +22,8 @@ class Question:
 
 
 class Reader:
-    def __init__(self, workspace: Workspace, lookup: Lookup) -> None:
-        self._lookup, self._ask = lookup, workspace.ask_azure
+    def __init__(self, tasks: Tasks, lookup: Lookup) -> None:
+        self._lookup, self._ask = lookup, tasks.ask_azure
 
     def read(self, scope: Scope, questions: Mapping[MachineId, Question], nodes: int) -> Task[dict[MachineId, Answer]]:
         """`nodes` is how many the scope still has, which tells how long its list is."""

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from nodelife.core.model.node import Node
-from nodelife.core.model.record import Record, Snapshot
 from nodelife.core.text import parse_timestamp
+from nodelife.history.record import Record, Snapshot
+from nodelife.history.record_format import decode_record, encode_over, encode_record
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.record_format import decode_record, encode_over, encode_record
 from nodelife.kube.shapes import Meta, Shape
 
 API_VERSION, KIND = "nodelife.io/v1", "NodeRecord"

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nodelife.core.model.record import Fate, Record, Verdict
+from nodelife.history.record import Fate, Record, Verdict
+from nodelife.history.store import RecordStore
 from nodelife.kube.client import KubeClient
-from nodelife.kube.records import RecordStore
 
 
 @dataclass(frozen=True, slots=True)

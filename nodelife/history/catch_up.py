@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from nodelife.controller.history.news import moment
+from nodelife.controller.observe.view import View
 from nodelife.controller.tasks import Task, sleep_until
 from nodelife.controller.telemetry.listener import Finding, Listener
-from nodelife.controller.workspace import Workspace
 from nodelife.core.facts import Pulse
-from nodelife.core.model.record import Fate, Record, Times
+from nodelife.history.news import moment
+from nodelife.history.record import Fate, Record, Times
 
 _TICK = 1.0
 
@@ -16,8 +16,8 @@ _TICK = 1.0
 class CatchUp(Listener):
     """`missing` is told of each Node that has gone meanwhile."""
 
-    def __init__(self, workspace: Workspace, note: Callable[[Record], None], missing: Callable[[Record], None]) -> None:
-        self._workspace, self._note, self._missing = workspace, note, missing
+    def __init__(self, view: View, note: Callable[[Record], None], missing: Callable[[Record], None]) -> None:
+        self._view, self._note, self._missing = view, note, missing
         self._open: dict[str, Record] = {}  # By UID.
 
     def take_up(self, record: Record) -> None:
@@ -32,7 +32,7 @@ class CatchUp(Listener):
 
     def run(self) -> Task[None]:
         while True:
-            yield from sleep_until(self._workspace.clock() + _TICK)
+            yield from sleep_until(self._view.now().steady + _TICK)
             self.look()
 
     def look(self) -> None:
@@ -40,16 +40,16 @@ class CatchUp(Listener):
             self._catch_up(record)
 
     def _catch_up(self, record: Record) -> None:
-        view = self._workspace.view
+        view = self._view
         if not view.synced:
             return
-        case, at = view.cases.get(record.node.name), moment(self._workspace.now())
-        if case is None or case.node.uid != record.node.uid:
+        state, at = view.states.get(record.node.name), moment(self._view.now())
+        if state is None or state.node.uid != record.node.uid:
             times = replace(record.times, found_missing=at, updated=at)
             self._note(news := replace(record, outcome=Fate.DELETED_BY_OTHER, times=times))
             self._missing(news)
         elif record.outcome is not Fate.RETURNED:
-            if case.facts.pulse is not Pulse.RENEWING:
+            if state.facts.pulse is not Pulse.RENEWING:
                 return
             self._note(Record(record.node, Fate.RETURNED, record.dry_run, times=Times(returned=at, updated=at)))
         del self._open[record.node.uid]

@@ -8,8 +8,8 @@ from nodelife.core.model.answers import Listing
 from nodelife.core.model.ids import MachineId, Scope, claims_azure, parse_provider_id
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import Node
-from nodelife.core.model.record import Record
 from nodelife.core.text import format_duration
+from nodelife.history.record import Record
 
 ORPHAN_AGE = 900.0
 _DELETABLE_POWER = ("running", "stopped")

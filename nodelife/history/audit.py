@@ -5,19 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from nodelife.controller.history.news import moment, news_of, request_from
-from nodelife.controller.history.reading import Question, Reader
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import Task, sleep_until
 from nodelife.controller.telemetry.listener import Finding, Listener
-from nodelife.core.audit import closed, may_be_running, verdict_on, with_answer
 from nodelife.core.backoff import LONGEST_DELAY, doubling
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.errors import UnknownInstanceState
 from nodelife.core.model.answers import Answer, Deferred, Exists, Gone, Unknown
 from nodelife.core.model.ids import MachineId, Scope
-from nodelife.core.model.record import Fate, Record, Verdict
 from nodelife.core.text import format_duration
+from nodelife.history.news import moment, news_of, request_from
+from nodelife.history.reading import Question, Reader
+from nodelife.history.record import Fate, Record, Verdict
+from nodelife.history.verdicts import closed, may_be_running, verdict_on, with_answer
 
 _TICK = 1.0
 _GATHER_FIRST, _GATHER_LATER = 8.0, 30.0  # How long a read waits for others of its scope, to share a list with them.
@@ -48,8 +48,8 @@ class Audit(Listener):
     def __init__(
         self, controller: Controller, reader: Reader, note: Callable[[Record], None], after: float, *, dry_run: bool
     ) -> None:
-        self._controller, self._workspace = controller, controller.workspace
-        self._journal = controller.workspace.journal
+        self._controller, self._tasks = controller, controller.tasks
+        self._view, self._journal = controller.view, controller.journal
         self._reader, self._note, self._after, self._dry_run = reader, note, after, dry_run
         self._followed: dict[MachineId, _Followed] = {}
         self._reading: set[Scope] = set()
@@ -58,10 +58,10 @@ class Audit(Listener):
     def deleted(self, finding: Finding) -> None:
         """nodelife's own deletions are judged too. Their proof stands in for the first read."""
         if not self._dry_run:
-            self._begin(finding, news_of(finding, Fate.DELETED, self._workspace.now(), dry_run=False))
+            self._begin(finding, news_of(finding, Fate.DELETED, self._view.now(), dry_run=False))
 
     def deleted_by_other(self, finding: Finding) -> None:
-        record = news_of(finding, Fate.DELETED_BY_OTHER, self._workspace.now(), dry_run=self._dry_run)
+        record = news_of(finding, Fate.DELETED_BY_OTHER, self._view.now(), dry_run=self._dry_run)
         self._journal.metrics.deleted_by_others.inc()
         fields = _fields(record) | {"heartbeating": finding.silent_since is None, "cause": record.cause or None}
         self._journal.log.info("deleted by someone else", **fields)
@@ -69,7 +69,7 @@ class Audit(Listener):
 
     def resume(self, record: Record) -> None:
         """Takes up an audit that an earlier leader left open."""
-        machine_id, now = record.machine_id, self._workspace.now()
+        machine_id, now = record.machine_id, self._view.now()
         if machine_id and record.removed_at and machine_id not in self._followed:
             self._follow(machine_id, _Followed(record, now.steady - max(0, now.cluster - record.removed_at)))
 
@@ -88,23 +88,22 @@ class Audit(Listener):
         return bool(self._reading or self._due_scopes())
 
     def run(self) -> Task[None]:
-        workspace = self._workspace
         while True:
-            yield from sleep_until(workspace.clock() + _TICK)
-            if self._followed and workspace.view.synced:
+            yield from sleep_until(self._tasks.clock() + _TICK)
+            if self._followed and self._view.synced:
                 self._close_those_with_a_node()
                 self._start_reads()
             wrong = sum(item.record.audit is Verdict.WRONG for item in self._followed.values())
             self._journal.metrics.live_without_node.set(wrong)
 
     def _begin(self, finding: Finding, record: Record) -> None:
-        if finding.machine_id is None or eligibility_of(finding.node, self._workspace.policy).skip:
+        if finding.machine_id is None or eligibility_of(finding.node, self._view.policy).skip:
             return
         if (earlier := self._followed.get(finding.machine_id)) and earlier.record.node.uid != record.node.uid:
             self._close(finding.machine_id)  # The machine had a Node again, if only for a moment.
         record = replace(record, audit=Verdict.PENDING, evidence=())
         self._note(record)
-        self._follow(finding.machine_id, _Followed(record, self._workspace.clock()))
+        self._follow(finding.machine_id, _Followed(record, self._tasks.clock()))
 
     def _follow(self, machine_id: MachineId, item: _Followed) -> None:
         if len(self._followed) < _MOST_FOLLOWED:
@@ -120,10 +119,10 @@ class Audit(Listener):
     def _close_those_with_a_node(self) -> None:
         """A Node that has just registered may not have its providerID yet, but it has its systemUUID."""
         deleted = {item.record.node.uid for item in self._followed.values()}  # The watch may not have told of it yet.
-        cases = [case for case in self._workspace.view.cases.values() if case.node.uid not in deleted]
+        states = [state for state in self._view.states.values() if state.node.uid not in deleted]
         ids, uuids = (
-            {case.facts.eligibility.machine_id for case in cases},
-            {case.node.system_uuid for case in cases} - {""},
+            {state.facts.eligibility.machine_id for state in states},
+            {state.node.system_uuid for state in states} - {""},
         )
         for machine_id, item in list(self._followed.items()):
             has_node = machine_id in ids or item.record.node.system_uuid in uuids
@@ -134,17 +133,17 @@ class Audit(Listener):
         record = self._followed.pop(machine_id).record
         if record.audit is Verdict.WRONG:
             self._journal.log.info("live machine has a Node again", **_fields(record))
-        times = replace(record.times, updated=moment(self._workspace.now()))
+        times = replace(record.times, updated=moment(self._view.now()))
         self._note(replace(record, audit=closed(record), times=times))
 
     def _due_scopes(self) -> list[Scope]:
-        now = self._workspace.clock() - _LONGEST_YIELD * (self._controller.has_urgent_work and not self._hurried)
+        now = self._tasks.clock() - _LONGEST_YIELD * (self._controller.has_urgent_work and not self._hurried)
         due = (key for key, item in self._followed.items() if (item.due if self._hurried else item.latest) <= now)
         return [scope for scope in dict.fromkeys(key.scope for key in due) if scope not in self._reading]
 
     def _start_reads(self) -> None:
         if scopes := self._due_scopes():
-            machine_ids = (case.facts.eligibility.machine_id for case in self._workspace.view.cases.values())
+            machine_ids = (state.facts.eligibility.machine_id for state in self._view.states.values())
             nodes = Counter(machine_id.scope for machine_id in machine_ids if machine_id)
             waiting = iter(scopes)
 
@@ -155,24 +154,24 @@ class Audit(Listener):
 
             self._reading.update(scopes)
             for _ in range(_SCOPES_AT_ONCE):
-                self._workspace.tasks.spawn(work())
+                self._tasks.spawn(work())
 
     def _read(self, scope: Scope, nodes: int) -> Task[None]:
-        now = self._workspace.clock()
+        now = self._tasks.clock()
         batch = {key: item for key, item in self._followed.items() if key.scope == scope and item.due <= now}
         ripe = {key for key, item in batch.items() if now >= item.removed_at + self._after}
         questions = {
             key: Question(item.due, partial(_needs_exact, item.record, key in ripe)) for key, item in batch.items()
         }
         answers = (yield from self._reader.read(scope, questions, nodes)) if batch else {}
-        if self._workspace.view.synced:
+        if self._view.synced:
             self._close_those_with_a_node()
         for key, answer in answers.items():
             if self._followed.get(key) is batch[key]:
-                self._take(key, answer, is_ripe=key in ripe and self._workspace.view.synced)
+                self._take(key, answer, is_ripe=key in ripe and self._view.synced)
 
     def _take(self, machine_id: MachineId, answer: Answer, *, is_ripe: bool) -> None:
-        item, now = self._followed[machine_id], self._workspace.now()
+        item, now = self._followed[machine_id], self._view.now()
         if isinstance(answer, Deferred):
             self._plan(item, answer.retry_at)
             return
@@ -199,7 +198,7 @@ class Audit(Listener):
         item.failures += 1
         if item.failures == 1:
             self._journal.trouble(f"the audit of {machine_id.scope}", UnknownInstanceState(answer.message))
-        self._plan(item, max(answer.retry_at, self._workspace.clock() + doubling(item.failures)), _GATHER_FIRST)
+        self._plan(item, max(answer.retry_at, self._tasks.clock() + doubling(item.failures)), _GATHER_FIRST)
         if item.failures > _MOST_FAILURES:
             del self._followed[machine_id]
 

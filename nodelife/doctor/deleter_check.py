@@ -1,8 +1,8 @@
 """Says who deletes the Nodes of missing machines now: the cloud-controller-manager, nodelife, both or neither."""
 
 from nodelife.core.text import excerpt
-from nodelife.reports.checks import Check, Verdict
-from nodelife.reports.deleters import LIFECYCLE, Deleters, without_lifecycle
+from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.deleters import LIFECYCLE, Deleters, without_lifecycle
 
 _NAME = "cloud-controller-manager"
 _RISK = "deletes a Node on one 404, and nodelife's safeguards cannot stop it."

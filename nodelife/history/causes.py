@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nodelife.core.model.record import Snapshot
+from nodelife.history.record import Snapshot
 
 SPOT, WHOLE_SCALE_SET = "Spot", "ScaleSetGone"
 _BY_TAINT = {

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import field
 
 from nodelife.core.model.node import Taint
-from nodelife.core.model.record import Fate, Record, Request, Snapshot, Times, Verdict
 from nodelife.core.text import format_timestamp, parse_timestamp
+from nodelife.history.record import Fate, Record, Request, Snapshot, Times, Verdict
 from nodelife.kube.shapes import Shape
 
 FORMAT = 1

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from nodelife.core.text import excerpt
+from nodelife.doctor.programs import Program, programs_in, programs_labelled
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
-from nodelife.kube.programs import Program, programs_in, programs_labelled
 from nodelife.kube.shapes import lock_from
 
 LIFECYCLE = "cloud-node-lifecycle"

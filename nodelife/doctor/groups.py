@@ -17,9 +17,9 @@ from nodelife.core.model.machine import vm_ids_for
 from nodelife.core.model.node import USUAL_LEASE_SECONDS, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count
-from nodelife.reports.checks import Check, Verdict
-from nodelife.reports.doctor_absence import check_absence, check_role_scope
-from nodelife.reports.doctor_ids import Member, check_ids
+from nodelife.doctor.absence import check_absence, check_role_scope
+from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.ids import Member, check_ids
 
 _TRIED = 3
 _MEND_NETWORK = "Check the network path to Azure, and any proxy."

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from nodelife.azure.lookup import Lookup
-from nodelife.controller.history.archive import Archive
-from nodelife.controller.history.audit import Audit
-from nodelife.controller.history.catch_up import CatchUp
-from nodelife.controller.history.reading import Reader
-from nodelife.controller.history.recorder import Recorder
 from nodelife.controller.loop import Controller
-from nodelife.core.audit import AUDIT_AFTER
-from nodelife.core.model.record import Record
-from nodelife.kube.records import RecordStore
+from nodelife.history.archive import Archive
+from nodelife.history.audit import Audit
+from nodelife.history.catch_up import CatchUp
+from nodelife.history.reading import Reader
+from nodelife.history.record import Record
+from nodelife.history.recorder import Recorder
+from nodelife.history.store import RecordStore
+from nodelife.history.verdicts import AUDIT_AFTER
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +26,17 @@ class Keeper:
     def __init__(
         self, controller: Controller, lookup: Lookup, store: RecordStore, keeping: Keeping, *, dry_run: bool
     ) -> None:
-        workspace = controller.workspace
+        tasks, view, journal = controller.tasks, controller.view, controller.journal
         self._archive = None if keeping.ttl is None else Archive(controller, store, keeping.ttl, self._take_up)
         note = self._archive.note if self._archive else lambda news: None
-        self._audit = Audit(controller, Reader(workspace, lookup), note, keeping.audit_after, dry_run=dry_run)
-        self._catch_up = CatchUp(workspace, note, self._audit.begin_late)
+        self._audit = Audit(controller, Reader(tasks, lookup), note, keeping.audit_after, dry_run=dry_run)
+        self._catch_up = CatchUp(view, note, self._audit.begin_late)
         if self._archive:
-            workspace.journal.listeners += [Recorder(note, workspace.now, dry_run=dry_run), self._catch_up]
-            workspace.tasks.spawn(self._archive.run())
-            workspace.tasks.spawn(self._catch_up.run())
-        workspace.journal.listeners.append(self._audit)
-        workspace.tasks.spawn(self._audit.run())
+            journal.listeners += [Recorder(note, view.now, dry_run=dry_run), self._catch_up]
+            tasks.spawn(self._archive.run())
+            tasks.spawn(self._catch_up.run())
+        journal.listeners.append(self._audit)
+        tasks.spawn(self._audit.run())
 
     def hurry(self) -> None:
         """Before an exit: reads what is due and writes what is unwritten, without the usual waits."""

@@ -11,7 +11,7 @@ from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import IGNORE_MARK, Node
 from nodelife.core.text import count
-from nodelife.reports.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Verdict
 
 Member = tuple[Node, MachineId]
 

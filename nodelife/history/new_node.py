@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from nodelife.core.model.node import Renewal
-from nodelife.core.model.record import Snapshot
+from nodelife.history.record import Snapshot
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Node, retaint, with_cordon
 from nodelife.core.model.policy import Policy
+from nodelife.doctor.checks import Check, Verdict
+from nodelife.history.store import RECORDS
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.permissions import Need, Permission, is_allowed
-from nodelife.kube.records import RECORDS
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
-from nodelife.reports.checks import Check, Verdict
 
 _OPTIONAL = (Need.RELEASING, Need.RENEWING, Need.EXPLAINING)
 _LOST_BY_NEED = {

@@ -10,7 +10,7 @@ from nodelife.core.model.node import Node
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
-class Case:
+class NodeState:
     """Only the view replaces `facts`, and only the loop sets `decision`."""
 
     facts: Facts

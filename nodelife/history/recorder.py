@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from cachetools import LRUCache
 
-from nodelife.controller.history.news import moment, news_of, snapshot_of
 from nodelife.controller.telemetry.listener import Finding, Listener
 from nodelife.core.model.decision import Now
 from nodelife.core.model.node import Node
-from nodelife.core.model.record import MOST_RECORDS, Fate, Record, Times
+from nodelife.history.news import moment, news_of, snapshot_of
+from nodelife.history.record import MOST_RECORDS, Fate, Record, Times
 
 
 class Recorder(Listener):

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import RECORDS, Task, in_parallel, sleep_until
 from nodelife.core.backoff import doubling
-from nodelife.core.model.record import MOST_RECORDS, Record, Verdict
-from nodelife.core.story import merge
+from nodelife.history.record import MOST_RECORDS, Record, Verdict
+from nodelife.history.store import RecordStore
+from nodelife.history.story import merge
 from nodelife.kube.client import KubeError
-from nodelife.kube.records import RecordStore
 
 _Result = TypeVar("_Result")
 _SUBJECT = "the records"
@@ -50,7 +50,7 @@ class Archive:
         self, controller: Controller, store: RecordStore, ttl: float, unfinished: Callable[[Record], None]
     ) -> None:
         """`unfinished` gets each stored record whose story may go on."""
-        self._controller, self._workspace, self._clock = controller, controller.workspace, controller.workspace.clock
+        self._controller, self._clock = controller, controller.tasks.clock
         self._store, self._ttl, self._unfinished = store, ttl, unfinished
         self._unwritten: dict[str, Record] = {}
         self._stored = 0  # As of the last tidying, plus those created since.
@@ -89,7 +89,7 @@ class Archive:
             self._working = False
             if self._warned and not (self._writing.failures or self._tidying.failures):
                 self._warned = False
-                self._workspace.journal.recovered(_SUBJECT)
+                self._controller.journal.recovered(_SUBJECT)
 
     def _is_writing_due(self) -> bool:
         return bool(self._unwritten) and self._clock() >= self._writing.due
@@ -129,7 +129,7 @@ class Archive:
         if isinstance(result, KubeError):
             return
         kept, unfinished = result
-        expired_before = self._workspace.now().cluster - self._ttl
+        expired_before = self._controller.view.now().cluster - self._ttl
         fresh = [item for item in kept if item.updated >= expired_before]
         doomed = [item for item in kept if item.updated < expired_before] + fresh[:-MOST_RECORDS]
         self._stored, dropped = len(kept) - len(doomed), {item.name for item in doomed}
@@ -147,12 +147,12 @@ class Archive:
 
     def _attempt(self, chore: _Chore, work: Callable[[], _Result]) -> Task[_Result | KubeError]:
         try:
-            return (yield from self._workspace.call_cluster(RECORDS, work))
+            return (yield from self._controller.tasks.call_cluster(RECORDS, work))
         except KubeError as error:
             chore.has_failed = True
             if not self._warned:
                 self._warned = True
-                self._workspace.journal.trouble(_SUBJECT, error)
+                self._controller.journal.trouble(_SUBJECT, error)
             return error
 
 

@@ -8,11 +8,11 @@ from nodelife.azure.http.patience import patiently
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.answers import Exists, Unknown
 from nodelife.core.model.machine import Machine
-from nodelife.core.model.record import Record, Snapshot
-from nodelife.core.restore import refusal_by_cluster, refusal_by_machine, refusal_by_record, restored
 from nodelife.core.text import excerpt
+from nodelife.history.record import Record, Snapshot
+from nodelife.history.report import read_history
+from nodelife.history.restorable import refusal_by_cluster, refusal_by_machine, refusal_by_record, restored
 from nodelife.kube.cluster import NODES
-from nodelife.reports.history import read_history
 
 
 class Refused(NodelifeError):

@@ -1,0 +1,1 @@
+"""`nodelife doctor`: checks a set-up, and changes nothing."""
