@@ -3,7 +3,7 @@
 import contextlib
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from nodelife.kube.client import KubeError
 from nodelife.kube.leases import WRITE_TIMEOUT, LeaseStore, StoredLease
@@ -25,8 +25,12 @@ class Elector:
     version that it replaces, and a Lease that was not ours gives us its ledger, so no newer ledger is overwritten.
     """
 
-    def __init__(self, store: LeaseStore, identity: str, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: LeaseStore, identity: str, clock: Callable[[], float], published: Mapping[str, str] | None = None
+    ) -> None:
+        """`published` holds further annotations, which the leader writes on the Lease with every hold."""
         self._store, self._identity, self._clock = store, identity, clock
+        self._published = {} if published is None else published
         self._lease: StoredLease | None = None  # As last seen.
         self._unconfirmed = False  # A write has failed, so only a read can tell what the Lease holds.
         self._unchanged_since = -math.inf
@@ -147,7 +151,7 @@ class Elector:
         deadline, seconds = began + RENEW_DEADLINE * stretch, math.ceil(LEASE_SECONDS * stretch)
         self._end_term_by(deadline)  # A shorter Lease binds us even if the reply is lost.
         self._unconfirmed = True
-        annotations = {DISRUPTIONS_ANNOTATION: self.ledger or None}
+        annotations = {**self._published, DISRUPTIONS_ANNOTATION: self.ledger or None}
         self._lease = self._store.hold(seen, self._identity, seconds, annotations, WRITE_TIMEOUT * stretch)
         self._unconfirmed = False
         self._stretch_to(self._clock() - began)

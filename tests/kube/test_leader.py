@@ -17,8 +17,8 @@ class Election:
         self._api, self._proxy, self._client = sandbox.api, proxy, client
         self.now = 0.0
 
-    def replica(self, name):
-        return Elector(LeaseStore(self._client, "kube-system", "nodelife"), name, lambda: self.now)
+    def replica(self, name, published=None):
+        return Elector(LeaseStore(self._client, "kube-system", "nodelife"), name, lambda: self.now, published)
 
     def leader(self, name):
         elector = self.replica(name)
@@ -222,3 +222,15 @@ def test_resigning_frees_a_lease_that_was_won_without_a_reply(election):
     replica.resign()
 
     assert election.stored() == ("", None)
+
+
+def test_only_the_leader_publishes_and_a_new_one_replaces_what_the_old_one_published(sandbox, election):
+    old, new = election.replica("a", {"policy": "of a"}), election.replica("b", {"policy": "of b"})
+    old.attempt()
+    new.attempt()
+    assert sandbox.api.get(LEASE)["metadata"]["annotations"] == {"policy": "of a"}
+
+    old.resign()
+    new.attempt()
+
+    assert sandbox.api.get(LEASE)["metadata"]["annotations"] == {"policy": "of b"}
