@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CHECKED := nodelife tests benchmarks
 
-.PHONY: demo test lint soak bench chart helm-files image-check pins
+.PHONY: demo test test-kubelets lint soak bench chart helm-files image-check pins
 
 demo: .venv/ready ## Watch the controller work in the sandbox. ARGS=--keep leaves the sandbox up.
 	$(BIN)/nodelife demo $(ARGS)
@@ -10,6 +10,9 @@ demo: .venv/ready ## Watch the controller work in the sandbox. ARGS=--keep leave
 # More workers than cores: the end-to-end tests mostly wait.
 test: lint ## Run the linters and all tests.
 	$(BIN)/pytest --numprocesses=6 --dist=worksteal $(ARGS)
+
+test-kubelets: .venv/ready ## As root, outside CI: run real kubelets and containers against the sandbox.
+	$(BIN)/pytest --capture=no tests/kubelets/check_kubelets.py
 
 lint: .venv/ready
 	$(BIN)/ruff check $(CHECKED)

@@ -42,7 +42,8 @@ spec:
     - name: otherTaints
       expression: >-
         variables.sides.map(side, side.spec.?taints.orValue([]).filter(t, !((t.key + ':' + t.effect) in
-          ['node.kubernetes.io/out-of-service:NoExecute', 'node.cloudprovider.kubernetes.io/shutdown:NoSchedule'])))
+          ['node.kubernetes.io/out-of-service:NoExecute', 'node.cloudprovider.kubernetes.io/shutdown:NoSchedule',
+            'nodelife.io/leaving:NoSchedule'])))
     - name: otherConditions
       expression: variables.statuses.map(side, side.?conditions.orValue([]).filter(c, c.type != 'DisruptionTarget'))
   validations:
@@ -57,7 +58,7 @@ spec:
         variables.annotations.all(side, side.all(key,
           variables.annotations[0][?key] == variables.annotations[1][?key] ||
           variables.target == 'nodes' && key in ['nodelife.io/taints', 'nodelife.io/cordoned', 'nodelife.io/instance',
-            'nodelife.io/instance-uuid', 'nodelife.io/wrong-id']))
+            'nodelife.io/instance-uuid', 'nodelife.io/wrong-id', 'nodelife.io/marked-for', 'nodelife.io/notice']))
     - message: nodelife may change nothing in a Node's spec but taints and the cordon
       expression: >-
         variables.target != 'nodes' || variables.sides.all(side, side.spec.all(key,

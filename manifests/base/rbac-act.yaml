@@ -17,7 +17,10 @@ rules:
     verbs: [list, delete]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
-    verbs: [list]
+    verbs: [list, delete]
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodelife.core.model.node import CORDONED_ANNOTATION, OUT_OF_SERVICE, SHUTDOWN
+from nodelife.core.model.node import CORDONED_ANNOTATION, LEAVING, OUT_OF_SERVICE, SHUTDOWN
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.config import KubeSource
@@ -12,7 +12,7 @@ from nodelife.sandbox.workloads import PODS, run_pod
 from tests.support.manifests import MANIFESTS, await_policy, build, install, refusal, rights_in, token_of
 
 THEIRS = {"key": "team", "effect": "NoSchedule"}
-OURS = [{"key": taint.key, "effect": taint.effect} for taint in (OUT_OF_SERVICE, SHUTDOWN)]
+OURS = [{"key": taint.key, "effect": taint.effect} for taint in (OUT_OF_SERVICE, SHUTDOWN, LEAVING)]
 CLAIM = {"metadata": {"annotations": {CORDONED_ANNOTATION: "true"}}}
 DISCLAIM = {"metadata": {"annotations": {CORDONED_ANNOTATION: None}}}
 CORDON, UNCORDON = {"spec": {"unschedulable": True}}, {"spec": {"unschedulable": None}}
@@ -61,12 +61,15 @@ def test_on_a_node_only_our_own_taints_and_annotations_may_change(limited):
         {"spec": {"taints": OURS}},
         {"spec": {"taints": [THEIRS, {"key": "other", "effect": "NoExecute"}]}},
         {"spec": {"taints": [THEIRS | {"value": "changed"}]}},
+        {"spec": {"taints": [THEIRS, {"key": LEAVING.key, "effect": "NoExecute"}]}},
         {"spec": {"podCIDR": "10.0.0.0/24"}},
         {"metadata": {"labels": None}},
         {"metadata": {"annotations": None}},
         *METADATA_EDITS,
     ]
-    marks = {f"nodelife.io/{key}": "x" for key in ("taints", "instance", "instance-uuid", "wrong-id")}
+    marks = {
+        f"nodelife.io/{key}": "x" for key in ("taints", "instance", "instance-uuid", "wrong-id", "marked-for", "notice")
+    }
 
     assert limited.not_refused(limited.node, forbidden) == []
     limited.api.patch(limited.node, {"metadata": {"annotations": marks}, "spec": {"taints": [THEIRS, *OURS]}})

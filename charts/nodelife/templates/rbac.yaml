@@ -31,7 +31,10 @@
   {{- if .Values.releasePods }}
   - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
-  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- end }}
 {{ include "nodelife.grant" (list . "events" "default") }}
   # Events about Nodes live in this namespace.
