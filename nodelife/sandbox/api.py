@@ -36,8 +36,12 @@ class Api:
     def patch(self, path: str, body: Json) -> Any:
         return self.send("PATCH", path, body)
 
-    def send(self, method: str, path: str, body: Json | None = None) -> Any:
-        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def patch_node_status(self, name: str, body: Json) -> Any:
+        """Merges conditions by their type, as a kubelet does, so that those of other writers stay."""
+        return self.send("PATCH", f"/api/v1/nodes/{name}/status", body, "strategic-merge")
+
+    def send(self, method: str, path: str, body: Json | None = None, patch_type: str = "merge") -> Any:
+        media_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media_type}
         response = self._pool.request(
             method, self._url + path, body=json.dumps(body) if body else None, headers=headers

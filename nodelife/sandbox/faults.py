@@ -1,4 +1,4 @@
-"""Ways in which Azure is known to misbehave. Assign one to `Arm.fault`."""
+"""Ways in which Azure is known to misbehave. Assign one to `Arm.fault` or `Metadata.fault`."""
 
 from dataclasses import replace
 
@@ -62,5 +62,7 @@ server_error = always(failure(502, "ProviderError"))
 proxy_page = always(Response(404, "<html><h1>404 Not Found</h1></html>"))
 wrong_shape = always(Response(200, {}))
 accepted = always(Response(202))
+empty_body = always(Response(200))
+nonsense = always(Response(200, b'{"Events": [{"Ev\xff'))
 reset = always(Response(0))
 hang = always(Response(0, delay=600))

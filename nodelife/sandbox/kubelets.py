@@ -1,4 +1,4 @@
-"""Simulated kubelets: they register Nodes and renew Leases.
+"""Simulated kubelets: they register Nodes, renew Leases and answer on their ports.
 
 Like a real one, a kubelet whose Node is deleted makes neither the Node nor its Lease again, but takes up a Node that
 someone else creates under its name.
@@ -12,13 +12,15 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import urllib3
 
 from nodelife.core.text import format_timestamp
 from nodelife.sandbox.api import ApiError
-from nodelife.sandbox.cloud import Vm
+from nodelife.sandbox.cloud import Cloud, Vm
 from nodelife.sandbox.control_plane import ControlPlane
+from nodelife.sandbox.ports import Answer, Ports
 from nodelife.sandbox.store import Json
 
 _TICK = 0.1
@@ -31,9 +33,8 @@ _VERSION = "v1.34.0"
 def _conditions(ready: str, at: float) -> list[Json]:
     moment = format_timestamp(at)
     states = {"Ready": ready} | dict.fromkeys(_PRESSURES, "False")
-    return [
-        {"type": k, "status": v, "lastHeartbeatTime": moment, "lastTransitionTime": moment} for k, v in states.items()
-    ]
+    rest = {"lastHeartbeatTime": moment, "lastTransitionTime": moment, "reason": "Simulated", "message": "Simulated."}
+    return [{"type": kind, "status": status, **rest} for kind, status in states.items()]
 
 
 def _status(vm: Vm, ready: str) -> Json:
@@ -76,17 +77,22 @@ class _Registration:
     vm: Vm
     node_uid: str
     incarnation: str
+    answer_when_stalled: Answer
 
 
 class Kubelets:
-    def __init__(self, plane: ControlPlane, period: float) -> None:
-        self._plane, self.period = plane, period
+    """`forced_answers` gives Nodes, by name, an answer that holds whatever their machine and kubelet do."""
+
+    def __init__(self, plane: ControlPlane, cloud: Cloud, log_folder: Path, period: float) -> None:
+        self._plane, self._cloud, self.period = plane, cloud, period
         self._next_renewal: dict[str, float] = {}
         self._registered: dict[str, _Registration] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self.cut_off = False
         self.clock_error: dict[str, float] = {}
+        self.forced_answers: dict[str, Answer] = {}
+        self.ports = Ports(log_folder, self.answer)
         threading.Thread(target=self._beat, name="kubelets", daemon=True).start()
 
     def register(
@@ -94,25 +100,28 @@ class Kubelets:
         vms: Sequence[Vm],
         *,
         silent: bool = False,
+        answer: Answer = Answer.DARK,
         age: float = 3600,
         edit: Callable[[Json], object] | None = None,
     ) -> list[Vm]:
-        """A `silent` Node's kubelet stopped minutes ago, and Kubernetes has noticed."""
+        """A `silent` Node's kubelet stopped minutes ago, and Kubernetes has noticed. `answer` is as for `stall`."""
         nodes = [_node(vm, "Unknown" if silent else "True", age) for vm in vms]
         if edit:
             for node in nodes:
                 edit(node)
         names = [node["metadata"]["name"] for node in nodes]
         with self._lock:
-            for vm, node in zip(vms, nodes, strict=True):
-                self._registered[node["metadata"]["name"]] = _Registration(vm, node["metadata"]["uid"], "")
+            for number, (vm, name, node) in enumerate(zip(vms, names, nodes, strict=True), 1):
+                self._registered[name] = _Registration(vm, node["metadata"]["uid"], "", answer)
+                node["status"] = self._endpoint(name) | node.get("status", {})
+                if not silent:
+                    self._next_renewal[name] = time.monotonic() + self.period * number / len(names)
+            self.ports.follow(names)
             # Each Node and its Lease appear at once, or the garbage collector could take the Lease for an orphan.
             leases = (self._lease(name, _LONG_AGO if silent else 0) for name in names)
             self._plane.store.put(item for pair in zip(leases, nodes, strict=True) for item in pair)
             for name, incarnation in self._plane.store.node_incarnations(names).items():
                 self._registered[name].incarnation = incarnation
-            for number, name in enumerate([] if silent else names, 1):
-                self._next_renewal[name] = time.monotonic() + self.period * number / len(names)
         return list(vms)
 
     def machine(self, name: str) -> Vm | None:
@@ -125,30 +134,55 @@ class Kubelets:
     def is_heartbeating(self, name: str) -> bool:
         return name in self._next_renewal and not self.cut_off
 
-    def ready_status(self, name: str) -> Json:
-        return _status(self._registered[name].vm, "True")
+    def is_powered(self, name: str) -> bool:
+        vm = self.machine(name)
+        return vm is not None and vm.power == "running" and self._cloud.vms.get(vm.id.lower()) is vm
 
-    def stall(self, vms: Iterable[Vm], *, last_heartbeat_now: bool = False) -> None:
+    def answer(self, name: str) -> Answer:
+        """A kubelet that heartbeats is alive, whatever Azure has under its machine's ID."""
+        if name in self.forced_answers:
+            return self.forced_answers[name]
+        if name in self._next_renewal:
+            return Answer.KUBELET
+        return self._registered[name].answer_when_stalled if self.is_powered(name) else Answer.DARK
+
+    def ready_status(self, name: str) -> Json:
+        return _status(self._registered[name].vm, "True") | self._endpoint(name)
+
+    def stall(self, vms: Iterable[Vm], answer: Answer = Answer.KUBELET, *, last_heartbeat_now: bool = False) -> None:
+        """Ends the heartbeats. While its machine runs, each port gives `answer`: by default, it is only cut off."""
         with self._lock:
-            names = [vm.hostname for vm in vms]
+            names = [vm.hostname for vm in vms if vm.hostname in self._registered]
+            beating = [name for name in names if self.is_heartbeating(name)]
             for name in names:
+                self._registered[name].answer_when_stalled = answer
                 self._next_renewal.pop(name, None)
-            if last_heartbeat_now:
-                self._renew(names)
+            self._renew(beating if last_heartbeat_now else [])
+        self.ports.follow(names)
 
     def resume(self, vms: Iterable[Vm]) -> None:
         with self._lock:
-            self._next_renewal |= {vm.hostname: 0 for vm in vms}
+            names = [vm.hostname for vm in vms]
+            self._next_renewal |= dict.fromkeys(names, 0)
+        self.ports.follow(names)
 
     def set_ready(self, vms: Iterable[Vm], ready: str) -> None:
         for vm in vms:
             status = {"conditions": _conditions(ready, time.time())}
-            self._plane.api.patch(f"/api/v1/nodes/{vm.hostname}/status", {"status": status})
+            self._plane.api.patch_node_status(vm.hostname, {"status": status})
 
     def stop(self) -> None:
+        self.ports.stop()
         with self._lock:
             self._stopped.set()
             self._next_renewal.clear()
+
+    def _endpoint(self, name: str) -> Json:
+        address, port = self.ports.address(name)
+        return {
+            "addresses": [{"type": "InternalIP", "address": address}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
 
     def _beat(self) -> None:
         while not self._stopped.wait(_TICK):
@@ -162,7 +196,7 @@ class Kubelets:
         incarnations = self._plane.store.node_incarnations(name for name in names if name in self._registered)
         for name, incarnation in incarnations.items():
             if (registration := self._registered[name]).incarnation != incarnation:
-                node = self._plane.api.patch(f"/api/v1/nodes/{name}/status", {"status": self.ready_status(name)})
+                node = self._plane.api.patch_node_status(name, {"status": self.ready_status(name)})
                 registration.node_uid, registration.incarnation = node["metadata"]["uid"], incarnation
         self._plane.store.put(map(self._lease, incarnations))
 

@@ -17,12 +17,13 @@ from nodelife.sandbox.cloud import HOME, Vm
 from nodelife.sandbox.cluster.containers import Containers
 from nodelife.sandbox.cluster.disks import DiskDriver
 from nodelife.sandbox.cluster.launch import Launcher
-from nodelife.sandbox.cluster.logs import LogServer
 from nodelife.sandbox.cluster.neighbour import Neighbour
 from nodelife.sandbox.cluster.pods import Pods
 from nodelife.sandbox.control_plane import ControlPlane
 from nodelife.sandbox.kubelets import Kubelets
 from nodelife.sandbox.login import CLIENT, MANAGED_IDENTITY_PATH, TENANT
+from nodelife.sandbox.metadata import Metadata
+from nodelife.sandbox.ports import Answer
 from nodelife.sandbox.processes import NODELIFE as NODELIFE
 from nodelife.sandbox.processes import Processes
 from nodelife.sandbox.store import Json
@@ -83,9 +84,12 @@ class World(ExitStack):
         self.folder = Path(tempfile.mkdtemp(prefix="world-", dir=place.folder))
         self.azure = AzureServer(place.tls, latency)
         self.cloud, self.arm = self.azure.cloud, self.azure.arm
-        self.kubelets, self.processes = Kubelets(place.plane, heartbeat_seconds), Processes()
-        for stop in (self.azure.stop, self.kubelets.stop, self.plane.stop_controller_manager, self.processes.end_all):
-            self.callback(stop)
+        self.kubelets = Kubelets(place.plane, self.cloud, self.folder / "pods", heartbeat_seconds)
+        self.metadata, self.processes = Metadata(), Processes()
+        for part in (self.azure, self.metadata, self.kubelets):
+            self.callback(part.stop)
+        self.callback(self.plane.stop_controller_manager)
+        self.callback(self.processes.end_all)
         self.environment = clean_environment(self.azure, place.tls, self.folder)
         self.kubeconfig, self.cloud_config = place.plane.kubeconfig("controller"), self.folder / "azure.json"
         self.cloud_config.write_text(json.dumps(azure_json(self.azure)))
@@ -93,13 +97,12 @@ class World(ExitStack):
     def run_workloads(self, node_grace_seconds: int = 50) -> None:
         """Starts the scheduler, Kubernetes' controllers and the disk driver, and has the kubelets run pods."""
         self.plane.start_controller_manager(node_grace_seconds, workloads=True)
-        stopped, folder = threading.Event(), self.folder / "pods"
+        stopped, folder = threading.Event(), self.kubelets.ports.log_folder
         folder.mkdir()
-        logs = LogServer(folder, self.tls, stopped)
-        launcher = Launcher(self.plane, folder, self.environment, self.cloud_config)
-        containers = Containers(launcher, folder, logs.server_port, self.is_powered)
+        launcher = Launcher(self.plane, folder, self.environment, self.cloud_config, self._metadata_url)
+        containers = Containers(launcher, folder, self.kubelets.is_powered)
         self.pods, self.disks = Pods(self.api, self.kubelets, containers, stopped), DiskDriver(self.api, stopped)
-        for stop in (logs.stop, containers.end_all, self.pods.thread.join, stopped.set):
+        for stop in (containers.end_all, self.pods.thread.join, stopped.set):
             self.callback(stop)
 
     def start_neighbour(self, *, lifecycle: bool = False) -> Neighbour:
@@ -107,9 +110,8 @@ class World(ExitStack):
         self.callback(stopped.set)
         return Neighbour(self.api, self.arm, stopped, lifecycle=lifecycle)
 
-    def is_powered(self, node: str) -> bool:
-        vm = self.kubelets.machine(node)
-        return vm is not None and vm.power == "running" and self.cloud.vms.get(vm.id.lower()) is vm
+    def _metadata_url(self, node: str) -> str:
+        return self.metadata.url(self.kubelets.machines()[node])
 
     def ghosts(self, vms: Sequence[Vm], edit: Callable[[Json], object] | None = None) -> list[Vm]:
         """Nodes whose machines were deleted minutes ago."""
@@ -118,7 +120,7 @@ class World(ExitStack):
 
     def destroy(self, vms: Sequence[Vm]) -> None:
         """The machines vanish just after a heartbeat, which is the slowest case to notice."""
-        self.kubelets.stall(vms, last_heartbeat_now=True)
+        self.kubelets.stall(vms, Answer.DARK, last_heartbeat_now=True)
         self.cloud.delete(*vms)
 
     def present(self, vms: Sequence[Vm]) -> list[Vm]:

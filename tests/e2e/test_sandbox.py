@@ -1,12 +1,20 @@
 """The stand-ins behave as the real things do. Other tests prove nothing where they are kinder."""
 
 import base64
+import socket
+import ssl
 import subprocess
 import time
+
+import urllib3
+from cryptography import x509
 
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.sandbox import faults
 from nodelife.sandbox.binaries import find_program
+from nodelife.sandbox.cluster.detector import show_event
+from nodelife.sandbox.cluster.mirror import condition
+from nodelife.sandbox.ports import Answer
 from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy
 from tests.support.sandbox import eventually
 
@@ -16,6 +24,68 @@ NODE_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 def renewal(sandbox, vm):
     lease = sandbox.api.get(f"{NODE_LEASES}/{vm.hostname}")
     return lease and lease["spec"]["renewTime"]
+
+
+def answer_at_the_port(sandbox, vm):
+    """The name in its certificate, or how the attempt failed."""
+    status = sandbox.api.node(vm.hostname)["status"]
+    address = status["addresses"][0]["address"], status["daemonEndpoints"]["kubeletEndpoint"]["Port"]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    failure = "dark"
+    try:
+        with socket.create_connection(address, timeout=0.3) as connection:
+            failure = "frozen"
+            with context.wrap_socket(connection) as secured:
+                certificate = x509.load_der_x509_certificate(secured.getpeercert(binary_form=True))
+    except TimeoutError:
+        return failure
+    except ConnectionRefusedError:
+        return "refused"
+    return certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value[0].value
+
+
+def test_a_machine_answers_at_its_port_as_its_state_says(sandbox):
+    (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1))
+    (hung,) = sandbox.silent(sandbox.cloud.plain_vms("hung", 1))
+    assert [answer_at_the_port(sandbox, hung) for _ in range(2)] == ["dark", "dark"]
+
+    for change, expected in [
+        (lambda: None, vm.hostname),
+        (lambda: sandbox.kubelets.stall([vm], Answer.FROZEN), "frozen"),
+        (lambda: sandbox.kubelets.stall([vm], Answer.DARK), "dark"),
+        (lambda: sandbox.kubelets.stall([vm], Answer.STRANGER), "stranger"),
+        (lambda: sandbox.kubelets.stall([vm], Answer.REFUSING), "refused"),
+        (lambda: sandbox.kubelets.stall([vm]), vm.hostname),
+        (lambda: setattr(vm, "power", "deallocated"), "dark"),
+        (lambda: setattr(vm, "power", "running"), vm.hostname),
+        (lambda: sandbox.cloud.delete(vm), "dark"),
+    ]:
+        change()
+        eventually(lambda expected=expected: answer_at_the_port(sandbox, vm) == expected, expected)
+
+    last_heartbeat = renewal(sandbox, vm)
+    sandbox.destroy([vm])
+    assert renewal(sandbox, vm) == last_heartbeat
+
+
+def test_an_event_shows_to_the_whole_set_and_in_a_condition_that_the_kubelet_leaves_alone(sandbox):
+    vm, neighbour = sandbox.live(sandbox.cloud.scale_set("pool", 2))
+    (outsider,) = sandbox.cloud.plain_vms("vm", 1)
+    event = sandbox.metadata.announce("Reboot", [vm], 900)
+
+    def ask(machine, method="GET", headers=(("Metadata", "true"),), **body):
+        url = f"{sandbox.metadata.url(machine)}/metadata/scheduledevents?api-version=2020-07-01"
+        return urllib3.request(method, url, headers=dict(headers), **body)
+
+    assert (ask(vm, headers=()).status, ask(outsider).json()["Events"]) == (400, [])
+    assert [(e["Resources"], e["EventStatus"]) for e in ask(neighbour).json()["Events"]] == [(["pool_0"], "Scheduled")]
+    ask(neighbour, "POST", json={"StartRequests": [{"EventId": event.id}]})
+    assert [(e["NotBefore"], e["EventStatus"]) for e in ask(vm).json()["Events"]] == [("", "Started")]
+
+    show_event(sandbox.api, event)
+    sandbox.kubelets.set_ready([vm], "False")
+    assert condition(sandbox.api.node(vm.hostname), "VMEventScheduled") == "True"
 
 
 def test_a_kubelet_never_brings_its_deleted_node_back_but_takes_up_a_new_one(sandbox):

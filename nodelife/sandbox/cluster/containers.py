@@ -37,8 +37,8 @@ class _Container:
 class Containers:
     """`is_powered` says whether a Node's machine runs. Processes die with it, but outlive a stalled kubelet."""
 
-    def __init__(self, launcher: Launcher, folder: Path, log_port: int, is_powered: Callable[[str], bool]) -> None:
-        self._launcher, self._folder, self.log_port, self._is_powered = launcher, folder, log_port, is_powered
+    def __init__(self, launcher: Launcher, folder: Path, is_powered: Callable[[str], bool]) -> None:
+        self._launcher, self._folder, self._is_powered = launcher, folder, is_powered
         self._processes = Processes()
         self._by_pod: dict[str, dict[str, _Container]] = {}
 

@@ -6,7 +6,7 @@ and variables are pointed there, its ServiceAccount token comes as a kubeconfig,
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -32,9 +32,20 @@ class Launch:
 
 
 class Launcher:
-    """Every simulated machine has `azure_json` as its /etc/kubernetes/azure.json, and no other file."""
+    """Every simulated machine has `azure_json` as its /etc/kubernetes/azure.json, and no other file.
 
-    def __init__(self, plane: ControlPlane, folder: Path, environment: Mapping[str, str], azure_json: Path) -> None:
+    `metadata_url` gives the metadata service of a Node's machine.
+    """
+
+    def __init__(
+        self,
+        plane: ControlPlane,
+        folder: Path,
+        environment: Mapping[str, str],
+        azure_json: Path,
+        metadata_url: Callable[[str], str],
+    ) -> None:
+        self._metadata_url = metadata_url
         self._plane, self._folder, self._environment, self._azure_json = plane, folder, environment, azure_json
 
     def prepare(self, pod: Json, container: Json) -> Launch:
@@ -46,11 +57,13 @@ class Launcher:
         variables = {"AZURE_CREDENTIAL_FILE": _AZURE_JSON} | self._variables(pod, container)
         words = first + container.get("args", [] if "command" in container else _IMAGE_ARGUMENTS)
         words = [re.sub(r"\$\((\w+)\)", lambda found: variables.get(found[1], found[0]), word) for word in words]
+        if "agent" in words:  # The last flag wins, so no agent can reach the real service's address.
+            words.append(f"--metadata-url={self._metadata_url(pod['spec']['nodeName'])}")
         folders = "|".join(map(re.escape, [_AZURE_JSON, *mounted]))
 
         def localised(text: str) -> str:
             text = re.sub(rf"(^|=)(?={folders})", lambda found: f"{found[1]}{root}", text)
-            return re.sub(r"^(--listen=)?(0\.0\.0\.0|\[::\])?:\d+$", rf"\g<1>127.0.0.1:{port}", text)
+            return re.sub(r"^(--listen=)?(0\.0\.0\.0|\[::\]|\[?127\.0\.0\.1\]?)?:\d+$", rf"\g<1>127.0.0.1:{port}", text)
 
         kubeconfig = self._plane.kubeconfig(root.name, self._token(pod, root))
         environment = {name: localised(value) for name, value in variables.items()}
@@ -100,7 +113,7 @@ class Launcher:
 
     def _variables(self, pod: Json, container: Json) -> dict[str, str]:
         fields = {f"metadata.{key}": pod["metadata"][key] for key in ("name", "namespace", "uid")}
-        fields["spec.nodeName"] = pod["spec"]["nodeName"]
+        fields |= {"spec.nodeName": pod["spec"]["nodeName"], "status.podIP": "127.0.0.1", "status.hostIP": "127.0.0.1"}
         variables: dict[str, str] = {}
         for bundle in container.get("envFrom", ()):
             kind, key = ("secret", "secretRef") if "secretRef" in bundle else ("configmap", "configMapRef")

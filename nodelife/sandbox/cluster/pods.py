@@ -12,7 +12,7 @@ from nodelife.sandbox.cluster.mirror import Mirror, condition, if_unchanged, rep
 from nodelife.sandbox.kubelets import Kubelets
 from nodelife.sandbox.store import Json
 
-_STEP_SECONDS = 1.0  # To start a pod, and to stop one.
+_START_SECONDS = 1.0
 _ENDED = ("Succeeded", "Failed")
 
 
@@ -26,6 +26,7 @@ class Placement:
     runnable_at: float | None = None
     running_at: float | None = None
     stopping_at: float | None = None
+    ended_cleanly: bool = False  # It was told to stop, and did so within its grace and while its machine ran.
 
 
 class Pods:
@@ -33,6 +34,7 @@ class Pods:
 
     def __init__(self, api: Api, kubelets: Kubelets, containers: Containers, stopped: threading.Event) -> None:
         self._api, self._kubelets, self._containers = api, kubelets, containers
+        self.stop_seconds = 1.0  # What a workload needs to end cleanly.
         self._placements: dict[str, Placement] = {}
         self._nodes = Mirror(api, "/api/v1/nodes", stopped)
         self._claims = Mirror(api, "/api/v1/persistentvolumeclaims", stopped)
@@ -82,21 +84,20 @@ class Pods:
             status["volumesInUse"] = sorted(in_use)
         if condition(node, "Ready") == "Unknown":
             status |= self._kubelets.ready_status(name)
-        if pods and "addresses" not in node["status"]:
-            status["addresses"] = [{"type": "InternalIP", "address": "127.0.0.1"}]
-            status["daemonEndpoints"] = {"kubeletEndpoint": {"Port": self._containers.log_port}}
         if status:
-            self._api.patch(f"/api/v1/nodes/{name}/status", if_unchanged(node, {"status": status}))
+            self._api.patch_node_status(name, if_unchanged(node, {"status": status}))
 
     def _sync(self, pod: Json, node: Json) -> None:
         placement, now = self._placements[pod["metadata"]["uid"]], time.monotonic()
         if _is_deleted(pod):
             placement.stopping_at = placement.stopping_at or now
-            if self._containers.stop(pod) and now - placement.stopping_at >= _STEP_SECONDS:
+            grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+            if self._containers.stop(pod) and now - placement.stopping_at >= min(grace, self.stop_seconds):
+                placement.ended_cleanly |= grace >= self.stop_seconds
                 self._finish_deletion(pod)
         elif pod["status"]["phase"] not in _ENDED and (placement.runnable_at or self._has_its_disks(pod, node)):
             placement.runnable_at = placement.runnable_at or now
-            if now - placement.runnable_at >= _STEP_SECONDS:
+            if now - placement.runnable_at >= _START_SECONDS:
                 self._report_pod(pod, self._containers.run(pod))
 
     def _finish_deletion(self, pod: Json) -> None:

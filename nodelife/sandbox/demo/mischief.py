@@ -56,7 +56,7 @@ class Mischief:
         world, kubelets = self._world, self._world.kubelets
         broken = [vm for vm in vms if not kubelets.is_heartbeating(vm.hostname)]
         for vm in broken:
-            boots = not world.is_powered(vm.hostname)
+            boots = not kubelets.is_powered(vm.hostname)
             world.cloud.add(vm).power = "running"
             if boots and not world.present([vm]):
                 kubelets.register([vm])
