@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from nodelife.azure.tags import Tags, tags_from
 from nodelife.core.errors import InvalidProviderID
 from nodelife.core.model.ids import parse_provider_id
 from nodelife.core.model.machine import Machine
@@ -75,6 +76,7 @@ class Resource(_Shape):
     sku: _Named | None = None
     zones: list[str] | None = None
     extended_location: _Named | None = None
+    tags: Any = None
 
 
 class Page(_Shape, Generic[_Item]):
@@ -110,6 +112,7 @@ class ScaleSet:
     name: str
     capacity: int | None
     flexible: bool
+    tags: Tags = ()
 
 
 def outcome_of(body: bytes) -> Outcome:
@@ -121,7 +124,8 @@ def outcome_of(body: bytes) -> Outcome:
 
 def scale_set_from(resource: Resource) -> ScaleSet:
     flexible = (resource.properties.orchestration_mode or "").lower() == "flexible"
-    return ScaleSet(resource.id.rsplit("/", 1)[-1], resource.sku.capacity if resource.sku else None, flexible)
+    capacity = resource.sku.capacity if resource.sku else None
+    return ScaleSet(resource.id.rsplit("/", 1)[-1], capacity, flexible, tags_from(resource.tags))
 
 
 def machine_from(resource: Resource) -> Machine | None:
@@ -151,6 +155,8 @@ def machine_from(resource: Resource) -> Machine | None:
         last_operation=parse_timestamp(provisioning.time),
         protected=bool(protection.protect_from_scale_in or protection.protect_from_scale_set_actions),
         in_standby_pool=bool(view.in_standby_pool),
+        hibernated=_state(_status(view, "hibernationstate/")) == "hibernated",
+        tags=tags_from(resource.tags),
     )
 
 

@@ -38,6 +38,7 @@ class MachineSet:
     kind: Kind
     group: Group
     refuses_force: bool = False
+    tags: dict[str, str] = field(default_factory=dict)  # A scale set's members inherit them.
 
     @property
     def id(self) -> str:
@@ -62,6 +63,8 @@ class Vm:
     last_operation: float | None = None  # When it ended, if there was one after the creation.
     protection: str = ""  # protectFromScaleIn or protectFromScaleSetActions.
     in_standby_pool: bool = False
+    hibernated: bool = False  # Shown while it is deallocated.
+    tags: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_instance(self) -> bool:
@@ -86,7 +89,7 @@ class Cloud:
         self.vms: dict[str, Vm] = {}
 
     def scale_set(self, name: str, count: int, group: Group = HOME, **traits: Any) -> list[Vm]:
-        owner = MachineSet(name, Kind.UNIFORM, group)
+        owner = MachineSet(name, Kind.UNIFORM, group, tags=traits.pop("tags", {}))
         return [self.add(Vm(str(n), f"{name.lower()}{n:06}", group, owner, **traits)) for n in range(count)]
 
     def plain_vms(

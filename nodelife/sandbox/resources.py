@@ -22,6 +22,9 @@ def vm_json(vm: Vm, *, with_view: bool) -> Json:
         properties["virtualMachineScaleSet" if vm.owner.kind is Kind.FLEXIBLE else "availabilitySet"] = {
             "id": vm.owner.id
         }
+    inherited = vm.owner.tags if vm.owner and vm.owner.kind is not Kind.AVAILABILITY_SET else {}
+    if tags := inherited | vm.tags:
+        resource["tags"] = tags
     if vm.protection:
         properties["protectionPolicy"] = {"protectFromScaleIn": False, vm.protection: True}
     if vm.zone:
@@ -38,6 +41,8 @@ def _instance_view(vm: Vm) -> Json:
     statuses = [{"code": f"ProvisioningState/{state}"}, *([{"code": f"PowerState/{vm.power}"}] if vm.power else [])]
     if vm.bootstrap_error or vm.provisioning in ("Succeeded", "Failed"):  # An operation that is under way has no time.
         statuses[0]["time"] = _timestamp(vm.last_operation or vm.created)
+    if vm.hibernated and vm.power == "deallocated":
+        statuses.append({"code": "HibernationState/Hibernated"})
     view: Json = {
         "statuses": statuses,
         "disks": [{"name": "os", "statuses": [{"code": "ProvisioningState/succeeded"}]}],
@@ -63,6 +68,7 @@ def scale_set_json(scale_set: MachineSet, capacity: int) -> Json:
         "id": scale_set.id,
         "name": scale_set.name,
         "location": _LOCATION,
+        "tags": scale_set.tags,
         "sku": {"name": "Standard_D8s_v5", "capacity": capacity},
         "properties": {"orchestrationMode": scale_set.kind, "provisioningState": "Succeeded"},
     }

@@ -6,16 +6,18 @@ import pytest
 
 from nodelife.azure.shapes import decode_resource, machine_from, outcome_of
 from nodelife.core.text import parse_timestamp
+from nodelife.sandbox.cloud import Vm
+from nodelife.sandbox.resources import vm_json
 
 ID = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/pool/virtualMachines/4"
 EARLIER, LATER = "2025-03-01T10:00:00.1234567+00:00", "2025-03-02T11:30:00+00:00"
 
 
-def machine(*statuses, **properties):
+def machine(*statuses, tags=None, **properties):
     """The agent and the disks have statuses and times of their own, which say nothing of the machine's."""
     own = {"statuses": [{"code": "ProvisioningState/succeeded", "time": EARLIER}]}
     view = {"vmAgent": own, "disks": [own], "statuses": statuses} | properties.pop("view", {})
-    document = {"id": ID, "properties": {"instanceView": view, **properties}}
+    document = {"id": ID, "tags": tags, "properties": {"instanceView": view, **properties}}
     return machine_from(decode_resource(json.dumps(document).encode()))
 
 
@@ -57,6 +59,32 @@ def test_no_answer_makes_a_cached_machine_large():
     long = "x" * 100_000
 
     assert len(repr(machine(vmId=long, osProfile={"computerName": long}, availabilitySet={"id": long}))) < 2000
+    assert len(repr(machine(tags={f"kubernetes.io_cluster_{n}{long}": long for n in range(20)}))) < 3000
+
+
+def test_a_hibernated_machine_is_told_from_a_deallocated_one():
+    vms = [Vm("vm", "vm", power="deallocated", hibernated=hibernated) for hibernated in (True, False)]
+
+    read = [machine_from(decode_resource(json.dumps(vm_json(vm, with_view=True)))) for vm in vms]
+
+    assert [(one.power, one.hibernated) for one in read] == [("deallocated", True), ("deallocated", False)]
+
+
+def test_machines_share_one_copy_of_the_tags_that_say_whose_they_are():
+    common = {"aks-managed-poolName": "batch", "aks-managed-resourceNameSuffix": "1234", "env": "prod"}
+    generic = {"cluster-autoscaler-enabled": "true", "in-cluster": "true", "cluster-tier": "gold"}
+
+    first, second = (machine(tags=common | generic | {"created-by": who}) for who in ("a", "b"))
+
+    assert first.tags == (("aks-managed-poolname", "batch"), ("aks-managed-resourcenamesuffix", "1234"))
+    assert first.tags is second.tags
+
+
+@pytest.mark.parametrize("tags", [None, "text", ["cluster"], {"cluster": None}, {"cluster": 7}])
+def test_tags_of_the_wrong_shape_do_not_hide_the_state(tags):
+    read = machine({"code": "PowerState/running"}, tags=tags)
+
+    assert (read.power, read.tags) == ("running", ())
 
 
 @pytest.mark.parametrize("details", [None, "text", {"code": "Other"}, [None, {"code": None, "target": 7}]])
