@@ -1,0 +1,98 @@
+"""nodelife under its default settings, with real kubelets and containers: `make test-kubelets`, as root."""
+
+import signal
+import time
+
+import pytest
+
+from nodelife.sandbox.binaries import find_program
+from nodelife.sandbox.workloads import deploy
+from nodelife.sandbox.world import site
+from tests.kubelets.host import enter_private_network, require_root_and_programs
+from tests.kubelets.machine import IMAGE, Machine
+from tests.support.sandbox import Sandbox, eventually
+
+# Without a knock, nodelife acts once Kubernetes calls the Node not Ready, which takes up to a minute.
+_DENIAL_SECONDS = 90
+_WRITE_FOR_EVER = "while read now _ < /proc/uptime; do echo $NODE $now >> /shared/writes; /busybox sleep 0.2; done"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def prepared_host():
+    require_root_and_programs()
+    for program in ("etcd", "kubelet"):  # Fetches them while there still is a network.
+        find_program(program, print)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clean-up runs.
+
+
+@pytest.fixture
+def sandbox():
+    enter_private_network()
+    with site() as place, Sandbox(place) as sandbox:
+        sandbox.environment = {k: v for k, v in sandbox.environment.items() if not k.startswith("NODELIFE_")}
+        sandbox.plane.start_controller_manager(workloads=True)
+        yield sandbox
+
+
+@pytest.fixture
+def machines(sandbox):
+    vms = sandbox.cloud.scale_set("pool", 2)
+    machines = [Machine(sandbox, vm, f"127.0.1.{number}") for number, vm in enumerate(vms, 1)]
+    try:
+        eventually(lambda: all(m.is_ready() and not sandbox.api.taints(m.name) for m in machines), "Ready Nodes")
+    except (AssertionError, TimeoutError) as error:
+        pytest.fail(f"{error}\n" + "\n".join(machine.log.read_text()[-3000:] for machine in machines))
+    return machines
+
+
+class Writer:
+    """A StatefulSet of one pod, which appends its Node's name and the time to a file that all machines share."""
+
+    def __init__(self, sandbox, machine):
+        self._file = sandbox.folder / "shared" / "writes"
+        self._file.parent.mkdir()
+        self._file.touch()
+        container = {
+            "name": "main",
+            "image": IMAGE,
+            "imagePullPolicy": "Never",
+            "command": ["/busybox", "sh", "-c", _WRITE_FOR_EVER],
+            "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
+            "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
+        }
+        volume = {"name": "shared", "hostPath": {"path": str(self._file.parent)}}
+        pod = {"containers": [container], "volumes": [volume], "hostNetwork": True}
+        deploy(sandbox.api, "StatefulSet", "writer", prefer=machine.name, **pod)
+        eventually(lambda: self.writes(machine), "the first write")
+
+    def writes(self, machine):
+        """When the containers on this machine wrote, by the clock of `now`."""
+        lines = self._file.read_text().rpartition("\n")[0].splitlines()
+        return [float(moment) for node, moment in map(str.split, lines) if node == machine.name]
+
+
+def now():
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def await_heartbeat(sandbox, machine):
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{machine.name}"
+    before = sandbox.api.get(lease)
+    eventually(lambda: sandbox.api.get(lease) != before, "a heartbeat")
+
+
+def test_a_dead_machines_workload_runs_on_another_kubelet(sandbox, machines):
+    victim, survivor = machines
+    writer = Writer(sandbox, victim)
+    sandbox.run()
+
+    await_heartbeat(sandbox, victim)  # A death just after one is the slowest to notice.
+    died = now()
+    victim.die()
+    sandbox.cloud.delete(victim.vm)
+    eventually(lambda: writer.writes(survivor), "a write from the other machine")
+
+    print(f"\nThe workload wrote from another machine {writer.writes(survivor)[0] - died:.1f} s after its own died.")
+    assert writer.writes(victim)[-1] < writer.writes(survivor)[0]
+    sandbox.await_deletion(victim.vm)
+    assert sandbox.present([survivor.vm])
