@@ -75,7 +75,7 @@ def _interrupt_once(number: int, frame: object) -> None:
 
 def _keep(screen: Screen, cluster: "DemoCluster") -> None:
     from nodelife.sandbox.binaries import find_program
-    from nodelife.sandbox.demo.mischief import MischiefServer
+    from nodelife.sandbox.demo.mischief import Mischief
 
     programs = [find_program("kubectl", screen.say)]
     try:
@@ -83,7 +83,7 @@ def _keep(screen: Screen, cluster: "DemoCluster") -> None:
     except NodelifeError as error:
         screen.say(str(error), "yellow")
     database = cluster.leave_things_to_find()
-    variables = cluster.exports(programs) | {"NODELIFE_SANDBOX": MischiefServer(cluster.world).server_port}
+    variables = cluster.exports(programs) | {"NODELIFE_SANDBOX": Mischief(cluster.world).serve()}
     exports = [f"export {name}={value}" for name, value in variables.items()]
     steps = {"The sandbox is yours, and no nodelife runs in it now. In a new shell:": exports}
     run_until_stopped()

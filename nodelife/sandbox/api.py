@@ -36,6 +36,9 @@ class Api:
     def patch(self, path: str, body: Json) -> Any:
         return self.send("PATCH", path, body)
 
+    def delete(self, path: str) -> Any:
+        return self.send("DELETE", path)
+
     def patch_node_status(self, name: str, body: Json) -> Any:
         """Merges conditions by their type, as a kubelet does, so that those of other writers stay."""
         return self.send("PATCH", f"/api/v1/nodes/{name}/status", body, "strategic-merge")

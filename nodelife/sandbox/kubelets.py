@@ -78,6 +78,7 @@ class _Registration:
     node_uid: str
     incarnation: str
     answer_when_stalled: Answer
+    edit: Callable[[Json], object] | None
 
 
 class Kubelets:
@@ -112,7 +113,7 @@ class Kubelets:
         names = [node["metadata"]["name"] for node in nodes]
         with self._lock:
             for number, (vm, name, node) in enumerate(zip(vms, names, nodes, strict=True), 1):
-                self._registered[name] = _Registration(vm, node["metadata"]["uid"], "", answer)
+                self._registered[name] = _Registration(vm, node["metadata"]["uid"], "", answer, edit)
                 node["status"] = self._endpoint(name) | node.get("status", {})
                 if not silent:
                     self._next_renewal[name] = time.monotonic() + self.period * number / len(names)
@@ -165,6 +166,12 @@ class Kubelets:
             names = [vm.hostname for vm in vms]
             self._next_renewal |= dict.fromkeys(names, 0)
         self.ports.follow(names)
+
+    def restart(self, vm: Vm) -> None:
+        """A kubelet that starts registers its Node if there is none."""
+        if self._plane.api.node(vm.hostname) is None:
+            self.register([vm], edit=self._registered[vm.hostname].edit)
+        self.resume([vm])
 
     def set_ready(self, vms: Iterable[Vm], ready: str) -> None:
         for vm in vms:

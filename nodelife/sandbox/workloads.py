@@ -6,6 +6,7 @@ from nodelife.sandbox.store import Json
 PODS = "/api/v1/namespaces/default/pods"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 _CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
+_VOLUMES = "/api/v1/persistentvolumes"
 _IMAGE = "images.invalid/main"
 _DRIVER = "disk.sandbox.invalid"
 
@@ -19,8 +20,7 @@ def deploy(
     """
     pod = _pod_spec(api, name, with_disk=with_disk) | pod_spec
     if prefer:
-        wish = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [prefer]}]}
-        wishes = [{"weight": 100, "preference": wish}]
+        wishes = [{"weight": 100, "preference": _only(prefer)}]
         pod["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wishes}}
     spec: Json = {"template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
     if kind == "Job":
@@ -30,6 +30,13 @@ def deploy(
     path = f"/apis/{'batch' if kind == 'Job' else 'apps'}/v1/namespaces/default/{kind.lower()}s"
     created: Json = api.post(path, {"metadata": {"name": name}, "spec": spec})
     return created
+
+
+def deploy_with_local_volume(api: Api, name: str, node: str) -> list[str]:
+    """Creates a StatefulSet whose data is on the Node's own disk. Returns the paths of what it made."""
+    source = {"local": {"path": "/mnt/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [_only(node)]}}}
+    deploy(api, "StatefulSet", name, volumes=[_provide_volume(api, name, source)])
+    return [f"{_VOLUMES}/{name}", f"{_CLAIMS}/{name}", f"/apis/apps/v1/namespaces/default/statefulsets/{name}"]
 
 
 def run_pod(api: Api, name: str, node: str, *, with_disk: bool = False) -> None:
@@ -58,17 +65,23 @@ def _pod_spec(api: Api, name: str, *, with_disk: bool) -> Json:
     container: Json = {"name": "main", "image": _IMAGE}
     if not with_disk:
         return {"containers": [container]}
-    _provide_disk(api, name)
+    volume = _provide_volume(api, name, {"csi": {"driver": _DRIVER, "volumeHandle": name}})
     container["volumeMounts"] = [{"name": "disk", "mountPath": "/disk"}]
-    return {"containers": [container], "volumes": [{"name": "disk", "persistentVolumeClaim": {"claimName": name}}]}
+    return {"containers": [container], "volumes": [volume]}
 
 
-def _provide_disk(api: Api, name: str) -> None:
+def _only(node: str) -> Json:
+    return {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+
+
+def _provide_volume(api: Api, name: str, source: Json) -> Json:
+    """Makes a volume and its claim, and returns the entry by which a pod names them."""
     common, capacity = {"accessModes": ["ReadWriteOnce"]}, {"storage": "8Gi"}
     wanted = common | {"resources": {"requests": capacity}, "volumeName": name}
     metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
     uid = api.post(_CLAIMS, {"metadata": metadata, "spec": wanted})["metadata"]["uid"]
-    disk = {"capacity": capacity, "csi": {"driver": _DRIVER, "volumeHandle": name}}
+    disk = {"capacity": capacity, **source}
     owner = {"claimRef": {"namespace": "default", "name": name, "uid": uid}}
-    api.post("/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": {**common, **disk, **owner}})
+    api.post(_VOLUMES, {"metadata": {"name": name}, "spec": {**common, **disk, **owner}})
     api.patch(f"{_CLAIMS}/{name}/status", {"status": {"phase": "Bound"}})
+    return {"name": "disk", "persistentVolumeClaim": {"claimName": name}}

@@ -7,13 +7,17 @@ import subprocess
 import time
 
 import urllib3
+from click.testing import CliRunner
 from cryptography import x509
 
+from nodelife.cli.main import main
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.sandbox import faults
+from nodelife.sandbox.api import ApiError
 from nodelife.sandbox.binaries import find_program
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.cluster.mirror import condition
+from nodelife.sandbox.demo.mischief import Mischief
 from nodelife.sandbox.ports import Answer
 from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy
 from tests.support.sandbox import eventually
@@ -86,6 +90,62 @@ def test_an_event_shows_to_the_whole_set_and_in_a_condition_that_the_kubelet_lea
     show_event(sandbox.api, event)
     sandbox.kubelets.set_ready([vm], "False")
     assert condition(sandbox.api.node(vm.hostname), "VMEventScheduled") == "True"
+
+
+def test_each_play_does_what_it_says_and_is_undone(sandbox):
+    vm, other = sandbox.live(sandbox.cloud.scale_set("pool", 2))
+    api, name, port = sandbox.api, vm.hostname, Mischief(sandbox).serve()
+
+    def play(words):
+        result = CliRunner().invoke(main, ["play", *words.split(), f"--sandbox={port}"])
+        assert result.exit_code == 0, result.output
+
+    def state():
+        node = api.node(name)
+        return {
+            "answer": sandbox.kubelets.answer(name).name,
+            "machine": vm in sandbox.cloud.vms.values() and (vm.power, vm.provisioning, vm.hibernated),
+            "labels": node and [key for key in node["metadata"]["labels"] if "role" in key],
+            "notices": node and [c["reason"] for c in node["status"]["conditions"] if "EventId" in c["message"]],
+            "volume": bool(api.get("/apis/apps/v1/statefulsets")["items"]),
+        }
+
+    healthy, gone = state(), {"answer": "DARK", "machine": False}
+    for words, change in {
+        "delete": gone,
+        "delete-slowly": {"answer": "DARK", "machine": ("running", "Deleting", False)},
+        "delete-node": {"labels": None, "notices": None},
+        "delete-both": gone | {"labels": None, "notices": None},
+        "stop": {"answer": "DARK", "machine": ("deallocated", "Succeeded", False)},
+        "hibernate": {"answer": "DARK", "machine": ("deallocated", "Succeeded", True)},
+        "hang": {"answer": "DARK"},
+        "freeze": {"answer": "FROZEN"},
+        "refuse": {"answer": "REFUSING"},
+        "preempt": {"notices": ["SpotEvictionIncoming"]},
+        "preempt --notice=0s": gone | {"notices": ["SpotEvictionIncoming"]},
+        "reboot --notice=0s": {"answer": "DARK", "notices": ["VMEventScheduled"]},
+        "control-plane": {"labels": ["node-role.kubernetes.io/control-plane"]},
+        "local-volume": {"volume": True},
+    }.items():
+        play(f"{words} {name}")
+        eventually(lambda change=change: state() == healthy | change, words)
+        play("undo")
+        assert (state(), sandbox.kubelets.is_heartbeating(name)) == (healthy, True), words
+
+    def is_refused():
+        try:
+            api.patch(f"/api/v1/nodes/{other.hostname}", {"metadata": {"labels": {"at": str(time.time())}}})
+        except ApiError as error:
+            return f"guard-on-{name}" in str(error)
+
+    play(f"webhook {name}")
+    play(f"delete {name}")
+    try:
+        eventually(is_refused, "the dead webhook's refusal")
+        sandbox.kubelets.resume([vm])
+        assert is_refused() is None
+    finally:
+        play("undo")
 
 
 def test_a_kubelet_never_brings_its_deleted_node_back_but_takes_up_a_new_one(sandbox):

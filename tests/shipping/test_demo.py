@@ -124,6 +124,7 @@ def test_ctrl_c_in_the_middle_leaves_nothing_behind(tmp_path):
     [
         ("delete", 2, "needs the name"),
         ("lie web", 2, "takes no name"),
+        ("stop web --notice=3s", 2, "only for `preempt`"),
         ("lie", 1, "NODELIFE_SANDBOX is not set"),
         ("lie --sandbox={port}", 1, "No sandbox answers"),
     ],

@@ -124,13 +124,15 @@ class Pods:
 
     def _disks(self, pod: Json) -> list[str | None]:
         """As a Node's status names them. None stands for a claim that has no disk yet."""
-        disks = []
+        disks: list[str | None] = []
         for volume in pod["spec"].get("volumes", ()):
             if source := volume.get("persistentVolumeClaim"):
                 claim = self._claims.get(source["claimName"], pod["metadata"]["namespace"])
                 bound = self._volumes.get(claim["spec"].get("volumeName", "")) if claim else None
-                csi = bound["spec"].get("csi") if bound else None
-                disks.append(f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}" if csi else None)
+                if bound is None:
+                    disks.append(None)
+                elif csi := bound["spec"].get("csi"):
+                    disks.append(f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}")
         return disks
 
 

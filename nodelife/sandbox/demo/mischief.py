@@ -1,67 +1,95 @@
-"""What `nodelife play` does to a kept sandbox, and the loopback port on which it is asked for."""
+"""What `nodelife play` asks of a kept sandbox, and the sentences that it gets in answer."""
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from collections.abc import Callable
 
 from nodelife.core.errors import NodelifeError
-from nodelife.core.text import count, excerpt
+from nodelife.core.text import count, excerpt, format_duration
 from nodelife.sandbox import faults
 from nodelife.sandbox.api import ApiError
 from nodelife.sandbox.cloud import Vm
+from nodelife.sandbox.cluster.mirror import repeat
+from nodelife.sandbox.demo.victim import Victim
+from nodelife.sandbox.exchange import Request, Response
+from nodelife.sandbox.server import Server
 from nodelife.sandbox.world import World
+
+_THEN_DELETE = "To see what that changes: nodelife play delete {name}"
+_ACTIONS: dict[str, tuple[Callable[..., None], str]] = {
+    "delete": (Victim.delete, "Deleted {what}."),
+    "delete-slowly": (Victim.delete_slowly, "Deleting {what}: dark now, and shown as Deleting for a minute."),
+    "delete-node": (Victim.delete_node, "Kubernetes no longer knows {what}. Azure shows no change."),
+    "delete-both": (Victim.delete_both, "Deleted {what}, in Azure and in Kubernetes, before any pod was freed."),
+    "stop": (Victim.stop, "Deallocated {what}."),
+    "hibernate": (Victim.hibernate, "Hibernated {what}."),
+    "hang": (Victim.hang, "Hung {what}: nothing answers a knock. Azure shows no change."),
+    "stall": (Victim.stall, "Stalled the kubelet on {what}. It still answers a knock, and Azure shows no change."),
+    "freeze": (Victim.freeze, "Froze the kubelet on {what}: a knock connects, and hears nothing."),
+    "refuse": (Victim.refuse, "Killed the kubelet on {what}: a knock is refused."),
+    "preempt": (Victim.preempt, "Azure announces that it will evict and delete {what} in {notice}."),
+    "reboot": (Victim.reboot, "Azure announces that it will reboot {what} in {notice}, or sooner on approval."),
+    "webhook": (Victim.webhook, f"A webhook on {{what}} must now allow every edit of a Node. {_THEN_DELETE}"),
+    "control-plane": (Victim.control_plane, f"Labelled {{what}} as the control plane. {_THEN_DELETE}"),
+    "local-volume": (Victim.local_volume, f"A StatefulSet now has a local volume on {{what}}. {_THEN_DELETE}"),
+}
+_USUAL_NOTICE = {"preempt": 30.0, "reboot": 120.0}
+_STALLS = ("hang", "stall", "freeze", "refuse")
 
 
 class Mischief:
-    """Each action takes the name of a Node or of a scale set, and returns a sentence about what it did."""
-
     def __init__(self, world: World) -> None:
-        self._world = world
-        self._played: set[Vm] = set()
+        self._world, self._lock = world, threading.Lock()
+        self._victims: dict[Vm, Victim] = {}
+        stopped = threading.Event()
+        world.callback(repeat(self._advance, 0.1, stopped).join)
+        world.callback(stopped.set)
 
-    def do(self, action: str, name: str) -> str:
-        world = self._world
-        if action == "lie":
-            world.arm.fault = faults.denial
-            return "Azure now answers 404 for every machine, though they exist. Stall a kubelet to have nodelife ask."
-        if action == "undo" and not name:
-            return self._undo_everything()
-        vms = self._machines(name)
-        if action == "undo":
-            return f"Put right {count(self._repair(vms), 'machine')}."
-        if not (vms := [vm for vm in vms if self._exists(vm)]):
+    def serve(self) -> int:
+        """Returns the loopback port on which `nodelife play` can now ask."""
+        server = Server(self._respond)
+        self._world.callback(server.stop)
+        return server.port
+
+    def do(self, action: str, name: str = "", notice: float | None = None) -> str:
+        """`name` is that of a Node or of a scale set. Returns a sentence about what was done."""
+        with self._lock:
+            if action == "lie":
+                self._world.arm.fault = faults.denial
+                return (
+                    "Azure now answers 404 for every machine, though they exist. Stall a kubelet to have nodelife ask."
+                )
+            return self._undo(name) if action == "undo" else self._play(action, name, notice)
+
+    def _play(self, action: str, name: str, notice: float | None) -> str:
+        world, (play, sentence), vms = self._world, _ACTIONS[action], self._machines(name)
+        if action != "delete-node" and not (vms := [vm for vm in vms if vm.id.lower() in world.cloud.vms]):
             raise NodelifeError(f"{name} is deleted. `nodelife play undo {name}` brings it back.")
-        self._played.update(vms)
+        if action in _STALLS and not (vms := [vm for vm in vms if vm.power == "running"]):
+            raise NodelifeError(f"{name} is stopped. `nodelife play undo {name}` starts it.")
+        notice = _USUAL_NOTICE.get(action) if notice is None else notice
+        for vm in vms:
+            play(self._victim(vm), *([] if notice is None else [notice]))
         is_scale_set = vms[0].hostname != name
         what = f"the {count(len(vms), 'machine')} of {name}" if is_scale_set else f"the machine of {name}"
-        if action == "delete":
-            world.destroy(vms)
-            world.cloud.delete(vms[0].owner if is_scale_set else None)
-            return f"Deleted {what}{', and the scale set' * is_scale_set}."
-        world.kubelets.stall(vms)
-        if action == "stall":
-            return f"Stalled the kubelet on {what}. Azure shows no change."
-        for vm in vms:
-            vm.power = "deallocated"
-        return f"Deallocated {what}."
+        if action == "delete" and is_scale_set:
+            world.cloud.delete(vms[0].owner)
+            what += ", and the scale set"
+        return sentence.format(what=what, name=name, notice=format_duration(notice or 0))
 
-    def _undo_everything(self) -> str:
-        """What the demo itself broke stays as it is."""
-        lied, self._world.arm.fault = self._world.arm.fault is not None, None
-        repaired = self._repair(list(self._played))
-        return f"{'Azure tells the truth again. ' * lied}Put right {count(repaired, 'machine')}."
+    def _undo(self, name: str) -> str:
+        """Without a name, what was broken by other means stays as it is."""
+        arm, vms = self._world.arm, self._machines(name) if name else list(self._victims)
+        lied = not name and arm.fault is not None
+        if lied:
+            arm.fault = None
+        # Every machine runs again first, since a webhook on one of them must allow the edits of the others' Nodes.
+        revived = {vm for vm in vms if self._victim(vm).revive()}
+        repaired = revived | {vm for vm in vms if self._victim(vm).undo()}
+        return f"{'Azure tells the truth again. ' * lied}Put right {count(len(repaired), 'machine')}."
 
-    def _repair(self, vms: list[Vm]) -> int:
-        """A machine that boots starts its kubelet, which registers anew. One that only stalled does not."""
-        world, kubelets = self._world, self._world.kubelets
-        broken = [vm for vm in vms if not kubelets.is_heartbeating(vm.hostname)]
-        for vm in broken:
-            boots = not kubelets.is_powered(vm.hostname)
-            world.cloud.add(vm).power = "running"
-            if boots and not world.present([vm]):
-                kubelets.register([vm])
-        kubelets.resume(broken)
-        return len(broken)
+    def _victim(self, vm: Vm) -> Victim:
+        return self._victims.setdefault(vm, Victim(self._world, vm))
 
     def _machines(self, name: str) -> list[Vm]:
         known = self._world.kubelets.machines()
@@ -70,32 +98,18 @@ class Mischief:
         sets = ", ".join(sorted({vm.owner.name for vm in known.values() if vm.owner}))
         raise NodelifeError(f"There is no Node or scale set {excerpt(name, 80)!r}. The scale sets are {sets}.")
 
-    def _exists(self, vm: Vm) -> bool:
-        return vm.id.lower() in self._world.cloud.vms
+    def _advance(self) -> None:
+        with self._lock:
+            for victim in self._victims.values():
+                victim.advance()
 
-
-class MischiefServer(HTTPServer):
-    def __init__(self, world: World) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.mischief = Mischief(world)
-        threading.Thread(target=self.serve_forever, args=(0.2,), name="play", daemon=True).start()
-        world.callback(self.server_close)
-        world.callback(self.shutdown)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: MischiefServer
-    timeout = 10
-
-    def do_PUT(self) -> None:
+    def _respond(self, request: Request) -> Response:
+        if request.method != "PUT":
+            return Response(405)
         try:
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            answer = {"done": self.server.mischief.do(asked["action"], asked["name"])}
-        except (NodelifeError, ApiError) as error:
-            answer = {"error": str(error)}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
-
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
+            return Response(200, {"done": self.do(**json.loads(request.body))})
+        except NodelifeError as error:
+            return Response(200, {"error": str(error)})
+        except ApiError as error:
+            why = {404: "Its Node is deleted.", 409: "That is played already."}.get(error.status, excerpt(str(error)))
+            return Response(200, {"error": why})
