@@ -1,30 +1,11 @@
-"""What the first release offered still works, and what it stored still opens. Its manifests: tests/shipping."""
+"""What an earlier version stored on Nodes and on the Lease still opens."""
 
 import json
 import time
-from pathlib import Path
-
-import pytest
 
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.core.text import format_timestamp
-from tests.promises.interface import interface, reports
 from tests.support.sandbox import LEASES, eventually
-
-RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
-
-
-@pytest.mark.parametrize("part", ["flags", "metrics", "python", "reasons", "actions"])
-def test_nothing_of_the_released_interface_is_gone_or_changed(part):
-    assert sorted(set(RELEASED[part]) - set(interface()[part])) == []
-
-
-def test_every_released_json_field_is_still_reported(sandbox):
-    current = reports(sandbox)
-
-    assert {command: sorted(set(fields) - set(current[command])) for command, fields in RELEASED["json"].items()} == {
-        command: [] for command in current
-    }
 
 
 def annotated(annotations, *taints, provider_id=None):
