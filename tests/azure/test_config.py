@@ -26,7 +26,6 @@ SAVED = {
     "clean": CLEAN,
     "YAML": AS_YAML,
     "YAML with a marker, tabs and CRLF": "---\r\n" + AS_YAML.replace(": ", ":\t").replace("\n", "\r\n"),
-    "pasted from a web page": CLEAN.replace("  ", "\xa0 ").replace(": ", ":\xa0"),
     "key case": json.dumps({key.upper(): value for key, value in KEYS.items()}),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 from PowerShell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
@@ -42,6 +41,7 @@ SAVED = {
     "empty strings and nulls": json.dumps(KEYS | {"cloud": "", "aadClientCertPath": None, "enableForceDelete": ""}),
     "placeholders": json.dumps(KEYS | {"aadClientId": "msi"}),
     "unknown keys": json.dumps(KEYS | {"tags": {"tenantId": "other"}, "routes": [1, [2]]}),
+    "an alias": AS_YAML.replace("tenantId: 0123", "other: &id 0123\ntenantId: *id\nlist: &l [1]\nagain: [*l, *l]"),
     "one key twice, with one value": json.dumps(KEYS | {"TenantID": "0123"}),
 }
 
@@ -51,7 +51,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
     assert parse(content) == EXPECTED
 
 
-@pytest.mark.parametrize("value", ["1e10", "0x1F", "2024-01-01", "007", "1_000", "no", "12:30", "1.50"])
+@pytest.mark.parametrize("value", ["1e10", "0x1F", "2024-01-01", "007", "1_000", "no", "12:30", "a //b", "a/*b*/"])
 def test_a_secret_that_looks_like_a_number_or_a_date_stays_text(value):
     assert parse(f"aadClientSecret: {value}").client_secret == value
 
@@ -64,13 +64,17 @@ REFUSED = {
     "must be true or false": json.dumps({"useManagedIdentityExtension": SECRET}),
     "must be a single value": json.dumps({"aadClientSecret": [SECRET]}),
     "is larger than 1 MiB": CLEAN + " " * 2**20,
-    "is nested more than": '{"a": ' + "[" * 100_000,
-    "levels deep": "a: " + "[" * 100 + "]" * 100,
-    "expands an alias at line 2": "a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]",
+    "nested too deeply|maximum nesting depth": '{"a": ' + "[" * 100_000,
+    "is not valid YAML at line 1": "aadClientSecret: *w0rd",
+    "at line 2: .*tab": "tags:\n\ta: b",
+    "merges keys with << at line 2": "a: &a {tenantId: t}\n<<: *a",
+    "a no-break space at line 2": CLEAN.replace(": ", ":\xa0"),
+    "a no-break space at line 1": AS_YAML.replace(": ", ":\xa0", 1),
+    "a code fence at line 1": f"```json\n{CLEAN}\n```",
     "is not a mapping": f"- {SECRET}",
     "a Secret's manifest": "kind: Secret\ndata: {cloud-config: e30=}",
-    "curly quotes around the key tenantId": CLEAN.replace('"tenantId"', "\u201ctenantId\u201d"),
-    "is empty": "\n// nothing\n",
+    "curly quotes at line 2": CLEAN.replace('"tenantId"', "\u201ctenantId\u201d"),
+    "is empty": "\n# nothing\n",
     "is not UTF-8 or UTF-16": b'{"a": "\xff"}',
 }
 

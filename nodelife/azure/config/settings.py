@@ -164,10 +164,6 @@ def _pairs_of(raw: bytes | None, source: str) -> Pairs:
     pairs = [] if raw is None else read_document(raw, source)
     if ("kind", "Secret") in pairs:
         raise ConfigError(f"{source} is a Secret's manifest, whose data is still base64: use --cloud-config-secret.")
-    if curly := next(
-        filter(None, (re.match("[\u2018\u201c]([A-Za-z]+)[\u2019\u201d]", key) for key, _ in pairs)), None
-    ):
-        raise ConfigError(f"{source} has curly quotes around the key {curly[1]}.")
     return pairs
 
 
