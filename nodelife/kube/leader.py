@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from nodelife.kube.client import KubeError
 from nodelife.kube.leases import WRITE_TIMEOUT, LeaseStore, StoredLease
+from nodelife.kube.retry import attempts
 
 LEASE_SECONDS = 15
 RENEW_DEADLINE = 10.0
@@ -63,14 +64,7 @@ class Elector:
         with self._storing, self._exchanging:
             self._require(term)
             self.ledger = ledger
-            for attempts_left in reversed(range(_LEDGER_ATTEMPTS)):
-                try:
-                    self._write_ledger(term)
-                    return
-                except KubeError as error:
-                    may_pass = error.status in (0, *_OUTDATED) or error.status >= 500
-                    if not (attempts_left and may_pass and self.term() == term):
-                        raise
+            attempts(_LEDGER_ATTEMPTS, lambda error: _may_pass(error) and self.term() == term)(self._write_ledger, term)
 
     def step_down(self) -> None:
         """Ends the term, and stays out until `stand_again`. Does not wait: the Lease is given up in the background."""
@@ -174,13 +168,15 @@ class Elector:
 
 def _again_if_outdated(exchange: Callable[[], None]) -> None:
     """Someone else has changed or deleted the Lease. Losing twice is no failure: the next attempt will see who won."""
-    for tolerated in (_OUTDATED, (409,)):
-        try:
-            exchange()
-            return
-        except KubeError as error:
-            if error.status not in tolerated:
-                raise
+    try:
+        attempts(2, lambda error: error.status in _OUTDATED)(exchange)
+    except KubeError as error:
+        if error.status != 409:
+            raise
+
+
+def _may_pass(error: KubeError) -> bool:
+    return error.status in (0, *_OUTDATED) or error.status >= 500
 
 
 def _ledger_of(lease: StoredLease) -> str:

@@ -25,14 +25,11 @@ class StoredLease(Lease):
 class LeaseStore:
     """Each method raises KubeError, with status 409 where someone else wrote first.
 
-    An update uses the first of `methods` that is allowed. A busy API server lets a leader's PUT ahead of other
-    requests, but older manifests grant only PATCH.
+    A busy API server lets a leader's PUT ahead of other requests. `by_patch` is for a role that grants only `patch`.
     """
 
-    def __init__(
-        self, client: KubeClient, namespace: str, name: str, methods: tuple[str, str] = ("PUT", "PATCH")
-    ) -> None:
-        self._client, self._name, self._methods = client, name, methods
+    def __init__(self, client: KubeClient, namespace: str, name: str, *, by_patch: bool = False) -> None:
+        self._client, self._name, self._by_patch = client, name, by_patch
         self._collection = paths.leases(namespace)
         self._path = paths.member(self._collection, name)
 
@@ -61,17 +58,12 @@ class LeaseStore:
         return self._update(seen, {"holderIdentity": ""}, annotations, WRITE_TIMEOUT)
 
     def _update(self, seen: StoredLease, spec: _Document, annotations: _Annotations, timeout: float) -> StoredLease:
-        patch = {"metadata": {"resourceVersion": seen.metadata.resource_version, "annotations": annotations}}
-        bodies = {"PUT": _replacement(seen, spec, annotations), "PATCH": {**patch, "spec": spec}}
-        method, other = self._methods
-        try:
-            document = self._client.call(method, self._path, _Document, bodies[method], timeout)
-        except KubeError as error:
-            if error.status != 403:
-                raise
-            document = self._client.call(other, self._path, _Document, bodies[other], timeout)
-            self._methods = (other, method)
-        return self._decode(document)
+        if self._by_patch:
+            metadata = {"resourceVersion": seen.metadata.resource_version, "annotations": annotations}
+            method, body = "PATCH", {"metadata": metadata, "spec": spec}
+        else:
+            method, body = "PUT", _replacement(seen, spec, annotations)
+        return self._decode(self._client.call(method, self._path, _Document, body, timeout))
 
     def _decode(self, document: _Document) -> StoredLease:
         try:

@@ -9,6 +9,7 @@ from nodelife.core.text import excerpt
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.leases import LeaseStore
+from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import lock_from
 
 LOCK_SECONDS = 900
@@ -24,7 +25,7 @@ def require_free(lock: Lock, cluster_time: float) -> None:
 
 @contextmanager
 def resource_lock(client: KubeClient) -> Iterator[None]:
-    store = LeaseStore(client, paths.SYSTEM, LOCK_NAME, methods=("PATCH", "PUT"))
+    store = LeaseStore(client, paths.SYSTEM, LOCK_NAME, by_patch=True)
     seen = store.read()
     require_free(lock_from(seen), client.cluster_time())
     may_be_ours = True
@@ -39,15 +40,12 @@ def resource_lock(client: KubeClient) -> Iterator[None]:
         yield
     finally:
         if may_be_ours:
-            _release(store)
+            try:
+                attempts(_RELEASE_ATTEMPTS)(_release, store)
+            except KubeError as error:
+                raise NodelifeError(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}") from None
 
 
 def _release(store: LeaseStore) -> None:
-    for attempts_left in reversed(range(_RELEASE_ATTEMPTS)):
-        try:
-            if (lease := store.read()) and lease.spec.holder_identity == _HOLDER:
-                store.release(lease, {_PREVIOUS_HOLDER: _HOLDER})
-            return
-        except KubeError as error:
-            if not attempts_left:
-                raise NodelifeError(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}") from None
+    if (lease := store.read()) and lease.spec.holder_identity == _HOLDER:
+        store.release(lease, {_PREVIOUS_HOLDER: _HOLDER})

@@ -64,12 +64,10 @@ def test_a_renewal_is_one_put_that_keeps_what_others_wrote(sandbox, election):
 
 
 @pytest.mark.parametrize("latency", [3, 8])
-@pytest.mark.parametrize("refused", [None, "PUT"])
-def test_the_leader_never_lapses_on_a_slow_server_with_or_without_the_right_to_put(election, proxy, latency, refused):
+def test_the_leader_never_lapses_on_a_slow_server(election, proxy, latency):
     def slow(method, path):
         election.now += latency
         terms.append(leader.term())
-        return 403 if method == refused else None
 
     leader, terms, proxy.intercept = election.replica("a"), [], slow
     leader.attempt()
@@ -80,7 +78,6 @@ def test_the_leader_never_lapses_on_a_slow_server_with_or_without_the_right_to_p
         election.edit_by_hand()
 
     assert (set(terms), election.stored()) == ({1}, ("a", "turn 2"))
-    assert refused is None or election.methods().count(refused) == 1
 
 
 def test_a_standby_waits_out_a_stretched_lease_and_the_leader_stops_before_it(election, proxy):
@@ -184,9 +181,7 @@ def test_a_leader_whose_lease_was_taken_by_hand_stores_nothing(sandbox, election
     assert (leader.term(), election.stored()) == (None, ("b", "theirs"))
 
 
-@pytest.mark.parametrize("refused", [None, "PUT"])
-def test_a_deleted_lease_comes_back_with_its_holder_and_its_ledger(sandbox, election, proxy, refused):
-    proxy.intercept = lambda method, path: 403 if method == refused else None
+def test_a_deleted_lease_comes_back_with_its_holder_and_its_ledger(sandbox, election):
     leader, standby = election.leader("a"), election.replica("b")
     leader.store_ledger("spent")
     standby.attempt()
