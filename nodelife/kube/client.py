@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import msgspec
 
 from nodelife.core.rotation import Rotating
+from nodelife.deadline import move_deadline
 from nodelife.kube.config import KubeSource
 from nodelife.kube.errors import KubeError, TooLarge
-from nodelife.kube.http.deadline import read_until
 from nodelife.kube.http.endpoint import SIZE_LIMIT, Endpoint
 from nodelife.kube.shapes import Page
 
@@ -29,7 +29,7 @@ class KubeClient:
     """Thread-safe."""
 
     def __init__(self, source: KubeSource) -> None:
-        self._endpoint = Rotating(source.contents, lambda contents: Endpoint(source.load()), _verify)
+        self._endpoint = Rotating(source.read, Endpoint, _verify)
         self._cluster_minus_steady = time.time() - time.monotonic()
         self._items_that_fit: dict[str, int] = {}  # By path, going by the last page that was read.
 
@@ -80,7 +80,7 @@ class KubeClient:
         endpoint = self._endpoint.current
         response = endpoint.open("GET", target, None, TIMEOUT)
         opened(response.shutdown)
-        read_until(deadline := time.monotonic() + seconds)
+        move_deadline(response, deadline := time.monotonic() + seconds)
         pending = bytearray()
         with contextlib.closing(endpoint.pieces(response)) as pieces:
             for piece in pieces:
@@ -89,7 +89,7 @@ class KubeClient:
                     lines[0], pending = bytes(pending + lines[0]), bytearray()
                 yield from lines
                 if not pending:
-                    read_until(min(deadline, time.monotonic() + TIMEOUT) if rest else deadline)
+                    move_deadline(response, min(deadline, time.monotonic() + TIMEOUT) if rest else deadline)
                 pending += rest
                 if len(pending) > SIZE_LIMIT:
                     raise endpoint.too_large()

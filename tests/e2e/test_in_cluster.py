@@ -1,5 +1,3 @@
-from kubernetes.config import incluster_config
-
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES
 from nodelife.kube.config import KubeSource
@@ -8,8 +6,8 @@ from nodelife.kube.config import KubeSource
 def test_a_pod_needs_no_kubeconfig_and_lists_in_pages(sandbox, monkeypatch):
     vms = sandbox.silent(sandbox.cloud.scale_set("pool", NODES.page_size + 1))
     (sandbox.folder / "token").write_text(sandbox.plane.tokens["controller"])
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(sandbox.folder / "token"))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(sandbox.tls.certificate))
+    (sandbox.folder / "ca.crt").write_bytes(sandbox.tls.certificate.read_bytes())
+    monkeypatch.setattr("nodelife.kube.config.source.SERVICE_ACCOUNT", sandbox.folder)
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")

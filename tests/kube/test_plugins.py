@@ -1,5 +1,6 @@
 """Credential plugins, as real programs."""
 
+import base64
 import json
 import ssl
 import threading
@@ -43,7 +44,10 @@ def test_a_plugin_shows_its_prompt_and_runs_once_for_many_requests(sandbox, capf
 
     assert {who_am_i(client)["username"] for _ in range(20)} == {"guest"}
     assert capfd.readouterr().err == "Enter the code ABCD\n"
-    assert json.loads((sandbox.folder / "request").read_text())["spec"]["cluster"] == {"server": sandbox.plane.url}
+    assert json.loads((sandbox.folder / "request").read_text())["spec"]["cluster"] == {
+        "server": sandbox.plane.url,
+        "certificate-authority-data": base64.b64encode(sandbox.tls.certificate.read_bytes()).decode(),
+    }
 
 
 def test_a_token_that_is_refused_is_replaced(sandbox, monkeypatch):
@@ -118,7 +122,7 @@ def test_requests_wait_for_a_renewal_only_once_the_token_has_run_out_and_a_failu
         if len(runs) == 2:
             may_fail.wait(PATIENCE)
             raise KubeError("no network")
-        return Credential(f"token {len(runs)}", None, time.time() + 600)
+        return Credential(f"token {len(runs)}", b"", time.time() + 600)
 
     now, runs, may_fail = 0, [], threading.Event()
     cache = CredentialCache(fetch, lambda: now)

@@ -1,20 +1,15 @@
-"""An HTTP session in which every answer has a deadline and a limit on its size.
-
-A read timeout alone starts again with each byte, so an answer that drips would never end.
-"""
+"""An HTTP session in which every answer has a deadline and a limit on its size."""
 
 import contextlib
-import http.client
 import io
-import socket
 import threading
-import time
-from functools import cache
 from typing import Any
 
 import requests
 from azure.core.pipeline.transport import RequestsTransport
 from requests.adapters import HTTPAdapter
+
+from nodelife.deadline import enforce_deadlines
 
 TIMEOUTS = (5, 15)  # In seconds: to connect, and for the whole answer. The SDK's own are 300.
 LARGEST_ANSWER = 16 * 2**20  # After decompression.
@@ -29,43 +24,10 @@ class _TooLarge(requests.RequestException):
         super().__init__(f"the answer is larger than {LARGEST_ANSWER // 2**20} MiB")
 
 
-class _DeadlineReader(io.RawIOBase):
-    """Turns the socket's timeout for one read into a deadline for all of them."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._stream = connection, connection.makefile("rb", buffering=0)
-        self._deadline = time.monotonic() + (connection.gettimeout() or TIMEOUTS[1])
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError("timed out")
-        self._connection.settimeout(left)
-        return self._stream.readinto(buffer)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-
-class _DeadlineResponse(http.client.HTTPResponse):
-    def __init__(self, connection: socket.socket, *arguments: Any, **options: Any) -> None:
-        super().__init__(connection, *arguments, **options)
-        self.fp.close()
-        self.fp = io.BufferedReader(_DeadlineReader(connection))
-
-
-@cache
-def _with_deadline(connection_class: type) -> type:
-    return type(connection_class.__name__, (connection_class,), {"response_class": _DeadlineResponse})
-
-
 class _BoundedAdapter(HTTPAdapter):
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*arguments, **options)
-        pool.ConnectionCls = _with_deadline(type(pool).ConnectionCls)
+        enforce_deadlines(pool)
         return pool
 
     def send(self, *arguments: Any, **options: Any) -> requests.Response:

@@ -1,5 +1,5 @@
 """Where the API server is, and who we are to it."""
 
-from nodelife.kube.config.source import Connection, KubeSource
+from nodelife.kube.config.source import KubeSource
 
-__all__ = ["Connection", "KubeSource"]
+__all__ = ["KubeSource"]

@@ -1,5 +1,6 @@
 """Runs a kubeconfig's credential plugin, such as kubelogin. The library's runner hides its prompt and waits forever."""
 
+import base64
 import contextlib
 import json
 import os
@@ -8,40 +9,22 @@ import subprocess
 import threading
 from dataclasses import dataclass, field
 
-import msgspec
-
 from nodelife.core.text import excerpt, format_duration, parse_timestamp
-from nodelife.kube.config.kubeconfig import Entry, Unusable
+from nodelife.kube.config.kubeconfig import Choice, Exec, Unusable, decode
 from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Shape
 
 TIMEOUT = 30.0
 TIMEOUT_AT_A_TERMINAL = 300.0  # Someone may have to sign in with a browser.
 _OUTPUT_LIMIT = 1 << 20
-_CLUSTER_KEYS = ("server", "tls-server-name", "insecure-skip-tls-verify", "certificate-authority-data", "proxy-url")
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 @dataclass(frozen=True, slots=True)
 class Credential:
     token: str = field(repr=False)
-    certificate: tuple[str, str] | None = field(repr=False)  # With its key, as PEM.
+    certificate: bytes = field(repr=False)  # PEM, with its key.
     expires: float | None  # By the wall clock.
-
-
-class _Variable(Shape):
-    name: str
-    value: str = ""
-
-
-class _Settings(Shape):
-    command: str
-    api_version: str
-    args: list[str] | None = None
-    env: list[_Variable] | None = None
-    install_hint: str = ""
-    interactive_mode: str = ""
-    provide_cluster_info: bool = False
 
 
 class _Status(Shape):
@@ -56,24 +39,20 @@ class _Output(Shape):
 
 
 class Plugin:
-    def __init__(self, settings: object, cluster: Entry) -> None:
-        """Raises Unusable."""
-        try:
-            self._settings = msgspec.convert(settings, _Settings)
-        except msgspec.ValidationError as error:
-            raise Unusable(f"its user's `exec` has the wrong shape: {error}") from None
-        self._cluster = cluster
+    def __init__(self, settings: Exec, choice: Choice) -> None:
+        self._settings, self._choice = settings, choice
 
     def run(self) -> Credential:
         """Raises KubeError, which never quotes the output: it may hold a token."""
         try:
-            status = msgspec.json.decode(self._output(), type=_Output).status
-        except (ValueError, RecursionError):
+            status = decode(self._output(), _Output).status
+        except Unusable:
             raise self._failure("printed no ExecCredential") from None
         pair = (status.client_certificate_data, status.client_key_data)
         if not (status.token or all(pair)):
             raise self._failure("gave neither a token nor a certificate with its key")
-        return Credential(status.token, pair if all(pair) else None, parse_timestamp(status.expiration_timestamp))
+        certificate = "\n".join(pair).encode() if all(pair) else b""
+        return Credential(status.token, certificate, parse_timestamp(status.expiration_timestamp))
 
     def _output(self) -> bytes:
         attended = os.isatty(0) or os.isatty(2)
@@ -110,10 +89,10 @@ class Plugin:
             {"cluster": self._cluster_info()} if settings.provide_cluster_info else {}
         )
         request = json.dumps({"apiVersion": settings.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
-        variables = {variable.name: variable.value for variable in settings.env or ()}
+        variables = {variable.name: variable.value for variable in settings.env}
         try:
             return subprocess.Popen(
-                [settings.command, *(settings.args or ())],
+                [settings.command, *(argument or "" for argument in settings.args)],
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": request},
@@ -125,13 +104,18 @@ class Plugin:
         except OSError as error:
             raise self._failure(f"cannot be run: {error.strerror}") from None
 
-    def _cluster_info(self) -> Entry:
-        info = {key: self._cluster[key] for key in _CLUSTER_KEYS if key in self._cluster}
-        extensions = self._cluster.get("extensions")
-        for extension in extensions if isinstance(extensions, list) else ():
-            if isinstance(extension, dict) and extension.get("name") == _CLUSTER_EXTENSION:
-                info["config"] = extension.get("extension")
-        return info
+    def _cluster_info(self) -> dict[str, object]:
+        cluster = self._choice.cluster
+        extensions = {str(entry.get("name")): entry.get("extension") for entry in cluster.extensions if entry}
+        info = {
+            "server": cluster.server,
+            "tls-server-name": cluster.tls_server_name,
+            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+            "certificate-authority-data": base64.b64encode(self._choice.authority).decode(),
+            "proxy-url": cluster.proxy_url,
+            "config": extensions.get(_CLUSTER_EXTENSION),
+        }
+        return {key: value for key, value in info.items() if value}
 
     def _failure(self, what: str) -> KubeError:
         return KubeError(f"The kubeconfig's credential plugin {excerpt(self._settings.command)} {what}.")

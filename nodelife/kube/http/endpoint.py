@@ -7,11 +7,14 @@ from collections.abc import Generator
 import msgspec
 import urllib3
 
+from nodelife.core.errors import ConfigError
 from nodelife.core.text import describe_failure, excerpt
 from nodelife.core.version import VERSION
-from nodelife.kube.config import Connection
+from nodelife.kube.config.credentials import CredentialCache
+from nodelife.kube.config.kubeconfig import Choice
+from nodelife.kube.config.plugin import Plugin
+from nodelife.kube.config.user import authorization_of, impersonation_of
 from nodelife.kube.errors import Cut, KubeError, TooLarge
-from nodelife.kube.http.deadline import read_until
 from nodelife.kube.http.pool import open_pool
 from nodelife.kube.shapes import Status
 
@@ -27,13 +30,14 @@ Response = urllib3.BaseHTTPResponse
 class Endpoint:
     """Thread-safe. Each method raises KubeError."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._configuration, self._plugin = connection.configuration, connection.plugin
-        self.host: str = self._configuration.host
-        self._pool = open_pool(self._configuration)
-        self._certificate: tuple[str, str] | None = None
+    def __init__(self, choice: Choice) -> None:
+        self._choice, self.host, user = choice, choice.cluster.server, choice.user
+        self._pool, self._certificate = open_pool(choice, choice.certificate), choice.certificate
+        self._own_authorization = authorization_of(user)
+        has_own_credentials = self._own_authorization() or choice.certificate
+        self._plugin = CredentialCache(Plugin(user.exec, choice).run) if user.exec and not has_own_credentials else None
         self._common_headers = urllib3.HTTPHeaderDict(
-            [("Accept", "application/json"), ("User-Agent", f"nodelife/{VERSION}"), *connection.impersonation]
+            [("Accept", "application/json"), ("User-Agent", f"nodelife/{VERSION}"), *impersonation_of(user)]
         )
         # A proxy that is no tunnel needs the whole URL.
         relayed = self._pool.proxy and self.host.startswith("http:")
@@ -87,13 +91,12 @@ class Endpoint:
     def _send(
         self, method: str, target: str, payload: bytes | None, headers: urllib3.HTTPHeaderDict, deadline: float
     ) -> Response:
-        read_until(deadline)
         return self._pool.urlopen(
             method,
             self._prefix + target,
             payload,
             headers,
-            timeout=max(deadline - time.monotonic(), 0.001),
+            timeout=urllib3.Timeout(total=max(deadline - time.monotonic(), 0.001)),
             preload_content=False,
             decode_content=False,
             redirect=False,
@@ -109,16 +112,16 @@ class Endpoint:
         return headers
 
     def _authorization(self, patience: float) -> str:
-        if self._plugin:
-            credential = self._plugin.get(patience)
-            if credential.certificate != self._certificate:
-                self._pool = open_pool(self._configuration, credential.certificate)
-                self._certificate = credential.certificate
-            return credential.token and f"Bearer {credential.token}"
-        try:  # This also refreshes the token.
-            return next((setting["value"] or "" for setting in self._configuration.auth_settings().values()), "")
-        except Exception:  # Token files and auth providers fail in many ways, and their errors may quote a token.
-            raise KubeError(f"Cannot refresh the credentials for {self.host}.") from None
+        if not self._plugin:
+            return self._own_authorization()
+        credential = self._plugin.get(patience)
+        if credential.certificate != self._certificate:
+            try:
+                self._pool = open_pool(self._choice, credential.certificate)
+            except ConfigError as error:
+                raise KubeError(str(error)) from None
+            self._certificate = credential.certificate
+        return credential.token and f"Bearer {credential.token}"
 
     def _refusal(self, response: Response) -> KubeError:
         try:
