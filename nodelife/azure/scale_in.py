@@ -2,23 +2,26 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import tenacity
+from azure.core.exceptions import AzureError, HttpResponseError
+from azure.mgmt.core.polling.arm_polling import ARMPolling
 
 from nodelife.azure.compute import Compute
-from nodelife.azure.http.call import Call
+from nodelife.azure.http.connection import Connection, RotatingConnection
 from nodelife.azure.http.gates import parse_retry_after
-from nodelife.azure.http.patience import patiently
-from nodelife.azure.http.wire import Reply
+from nodelife.azure.http.wire import NoReply
 from nodelife.azure.shapes import Problem, outcome_of
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.answers import Unknown
 from nodelife.core.model.ids import Scope
-from nodelife.core.text import excerpt
+from nodelife.core.text import describe_failure, excerpt
 
-_POLL, _LONGEST_POLL = 1.0, 15.0
+_POLL, _LONGEST_POLL = 2.0, 15.0
 _LONGEST_UNANSWERED = 30.0  # The resource lock is held meanwhile, and blocks load balancer updates.
-_SUCCESSES = (200, 202, 204)
-_NOT_ALLOWED = "operationnotallowed"
+_PASSING = (408, 429, *range(500, 600))
 _MAY_GO_ON = "The deletion may still go ahead."
+_NO_LINK = f"Azure gave no operation URL at the configured endpoint. {_MAY_GO_ON}"
 
 
 class ScaleInFailed(NodelifeError):
@@ -37,65 +40,79 @@ def delete_instances(
     tell: Callable[[str], None],
 ) -> None:
     """Returns once Azure says that it has finished. Raises ScaleInFailed."""
-    call = Call("delete-instances", scale_set, f"{scale_set.resource_id}/delete")
-    target = compute.target(call) + ("&forceDeletion=true" if force else "")
+    connection = cast(RotatingConnection, compute.requester.wire).current
     try:
-        sent = patiently(
-            lambda: compute.requester.send(
-                call, target, method="POST", body={"instanceIds": list(names)}, successes=_SUCCESSES
-            )
+        poller = connection.client_for(scale_set.subscription).virtual_machine_scale_sets.begin_delete_instances(
+            scale_set.group,
+            str(scale_set.scale_set),
+            {"instanceIds": list(names)},
+            force_deletion=force or None,
+            api_version=connection.api_version(scale_set=True),
+            polling=_Polling(connection),
         )
-        if isinstance(sent, Unknown):
-            status, code = (sent.read.status, sent.read.code.lower()) if sent.read else (None, "")
-            message = f"{sent.message} {_MAY_GO_ON}" if status == 0 else sent.message
-            raise ScaleInFailed(message, not_allowed=code == _NOT_ALLOWED and status != 429)
-        if sent.read.status == 404:
-            raise ScaleInFailed(f"Azure answered 404 {sent.read.code} about {scale_set}.")
-        if sent.read.status == 202:
-            _follow(compute, scale_set, sent.reply, deadline, tell)
-    except ScaleInFailed as failure:
+        tell("Azure is deleting the instances")
+        poller.wait(max(0.0, deadline - time.monotonic()))
+        if not poller.done():
+            raise ScaleInFailed(f"Azure did not finish in time. {_MAY_GO_ON}")
+        poller.result()
+    except ScaleInFailed:
+        raise
+    except Exception as error:  # Besides its own errors, the SDK raises whatever a reply of the wrong shape causes.
+        if not (isinstance(error, HttpResponseError) and error.response is not None):
+            raise ScaleInFailed(f"No usable reply from Azure: {describe_failure(error)}. {_MAY_GO_ON}") from None
+        failure = _explain(error.response, scale_set, connection.redact)
         if not (force and failure.not_allowed):
-            raise
+            raise failure from None
         tell("Azure refuses force deletion here; deleting in the ordinary way")
         delete_instances(compute, scale_set, names, force=False, deadline=deadline, tell=tell)
 
 
-def _follow(compute: Compute, scale_set: Scope, reply: Reply, deadline: float, tell: Callable[[str], None]) -> None:
-    status_link = reply.headers.get("azure-asyncoperation")
-    target = compute.requester.wire.target_of(status_link or reply.headers.get("location", ""))
-    if target is None:
-        raise ScaleInFailed(f"Azure gave no operation URL at the configured endpoint. {_MAY_GO_ON}")
-    call, wait, answered_at = Call("get-operation", scale_set, scale_set.resource_id), _POLL, time.monotonic()
-    while time.monotonic() + wait < deadline:
-        time.sleep(wait)
-        polled = patiently(lambda: compute.requester.send(call, target, successes=_SUCCESSES))
-        if isinstance(polled, Unknown):
-            _give_up_if_unreadable(polled, answered_at, scale_set)
-            wait = max(_POLL, polled.retry_at - time.monotonic())
-            continue
-        answered_at = polled.read.answered_at
-        if polled.read.status == 404:
-            raise ScaleInFailed(f"Azure no longer knows the operation. {_MAY_GO_ON}")
-        outcome = outcome_of(polled.reply.body)
-        state = outcome.status.lower() if status_link else "inprogress" if polled.read.status == 202 else "succeeded"
-        if state == "succeeded":
-            return
-        if state in ("failed", "canceled"):
-            problem = outcome.error or Problem()
-            cause = excerpt(f"{problem.code} {problem.message or ''}").rstrip(".") or "no cause given"
-            raise ScaleInFailed(
-                f"The deletion ended as {state}: {cause}.", not_allowed=problem.code.lower() == _NOT_ALLOWED
-            )
-        tell("Azure is deleting the instances")
-        wait = min(parse_retry_after(polled.reply.headers.get("retry-after")) or wait * 1.5, _LONGEST_POLL)
-    raise ScaleInFailed(f"Azure did not finish in time. {_MAY_GO_ON}")
+class _Polling(ARMPolling):
+    """The SDK's own follows any link with the token, sleeps for any Retry-After, and gives up at the first error."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(_POLL, lro_options={"final-state-via": "azure-async-operation"})
+        self._connection = connection
+
+    def initialize(self, client: Any, initial_response: Any, deserialization_callback: Any) -> None:
+        super().initialize(client, initial_response, deserialization_callback)
+        if self.finished() and initial_response.http_response.status_code == 202:
+            raise ScaleInFailed(_NO_LINK)
+
+    def request_status(self, status_link: str) -> Any:
+        if self._connection.target_of(status_link) is None:
+            raise ScaleInFailed(_NO_LINK)
+        polled = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((AzureError, NoReply, OSError))
+            | tenacity.retry_if_result(lambda polled: polled.http_response.status_code in _PASSING),
+            wait=lambda state: _POLL if _last(state).failed else _wait_after(_last(state).result()),
+            stop=tenacity.stop_before_delay(_LONGEST_UNANSWERED),
+            retry_error_callback=lambda state: _last(state).result(),
+        )(super().request_status, status_link)
+        polled.http_response.headers["Retry-After"] = str(min(_wait_after(polled), _LONGEST_POLL))
+        return polled
 
 
-def _give_up_if_unreadable(polled: Unknown, answered_at: float, scale_set: Scope) -> None:
-    if polled.read and polled.read.status == 403:
-        raise ScaleInFailed(
-            "Azure accepted the deletion, but this identity may not follow it. For that it needs "
-            f"Microsoft.Compute/locations/operations/read on {scale_set.group_id}. {_MAY_GO_ON}"
-        )
-    if polled.retry_at > answered_at + _LONGEST_UNANSWERED:
-        raise ScaleInFailed(f"Azure accepted the deletion, but it cannot be followed. {polled.message} {_MAY_GO_ON}")
+def _last(state: tenacity.RetryCallState) -> tenacity.Future:
+    assert state.outcome
+    return state.outcome
+
+
+def _wait_after(polled: Any) -> float:
+    return parse_retry_after(polled.http_response.headers.get("Retry-After")) or _POLL
+
+
+def _explain(response: Any, scale_set: Scope, redact: Callable[[str], str]) -> ScaleInFailed:
+    outcome, status = outcome_of(response.content), response.status_code
+    problem = outcome.error or Problem()
+    cause = excerpt(redact(f"{problem.code} {problem.message or ''}"), 600).rstrip(".") or "no cause given"
+    not_allowed = problem.code.lower() == "operationnotallowed" and status != 429
+    if response.request.method == "POST":
+        message = f"Azure answered {status} about {scale_set}: {cause}. {_MAY_GO_ON if status >= 500 else ''}"
+        return ScaleInFailed(message.rstrip(), not_allowed=not_allowed)
+    if (state := outcome.status.lower()) in ("failed", "canceled"):
+        return ScaleInFailed(f"The deletion ended as {state}: {cause}.", not_allowed=not_allowed)
+    why = f"It answered {status}: {cause}"
+    if status == 403:
+        why = f"For that this identity needs Microsoft.Compute/locations/operations/read on {scale_set.group_id}"
+    return ScaleInFailed(f"Azure accepted the deletion, but it cannot be followed. {why}. {_MAY_GO_ON}")

@@ -101,7 +101,7 @@ class Connection:
     def sign_in(self) -> None:
         self._open()[1].get_token(self.cloud().token_scope)
 
-    def send(self, method: str, target: str, body: object = None) -> Reply:
+    def send(self, method: str, target: str) -> Reply:
         try:
             client, sign_in = self._open()
         except ConfigError as error:
@@ -110,14 +110,14 @@ class Connection:
         # The SDK takes braces in a URL for a template.
         url = endpoint + target.replace("{", "%7B").replace("}", "%7D")
         try:
-            response = client.send_request(HttpRequest(method, url, json=body))
+            response = client.send_request(HttpRequest(method, url))
             content = response.content
         except (AzureError, OSError) as error:
             raise NoReply(f"No reply from {endpoint}: {describe_failure(error)}") from None
         if response.status_code == 401:
             sign_in.start_over()
         if response.status_code >= 400:
-            content = self._redact(content.decode(errors="replace")).encode()
+            content = self.redact(content.decode(errors="replace")).encode()
         return Reply(response.status_code, content, {name.lower(): value for name, value in response.headers.items()})
 
     def target_of(self, link: str) -> str | None:
@@ -127,24 +127,29 @@ class Connection:
         versions = api_versions(self.config)
         return versions.scale_sets if scale_set else versions.vms
 
+    def client_for(self, subscription: str) -> ComputeManagementClient:
+        """The SDK's own operations. They follow a link to any host with the token: check each with `target_of`."""
+        return self._client(self._open()[1], subscription)
+
     def _open(self) -> tuple[ComputeManagementClient, _SharedSignIn]:
         with self._lock:
             if self._opened is None:
-                cloud = self.cloud()
-                sign_in = _SharedSignIn(self.identity, cloud.login, self._redact)
-                # No retry, redirect or provider registration policy: the first sleeps for any Retry-After,
-                # the second trusts another host's answer, and the third writes to Azure.
-                pipeline = [
-                    policies.RequestIdPolicy(),
-                    policies.UserAgentPolicy(base_user_agent=f"nodelife/{VERSION}"),
-                    policies.BearerTokenCredentialPolicy(sign_in, cloud.token_scope),
-                ]
-                transport = transport_over(self._session)
-                client = ComputeManagementClient(sign_in, "", cloud.endpoint, policies=pipeline, transport=transport)
-                self._opened = client, sign_in
+                sign_in = _SharedSignIn(self.identity, self.cloud().login, self.redact)
+                self._opened = self._client(sign_in, ""), sign_in
             return self._opened
 
-    def _redact(self, text: str) -> str:
+    def _client(self, sign_in: _SharedSignIn, subscription: str) -> ComputeManagementClient:
+        # No retry, redirect or provider registration policy: the first sleeps for any Retry-After,
+        # the second trusts another host's answer, and the third writes to Azure.
+        cloud, transport = self.cloud(), transport_over(self._session)
+        pipeline = [
+            policies.RequestIdPolicy(),
+            policies.UserAgentPolicy(base_user_agent=f"nodelife/{VERSION}"),
+            policies.BearerTokenCredentialPolicy(sign_in, cloud.token_scope),
+        ]
+        return ComputeManagementClient(sign_in, subscription, cloud.endpoint, policies=pipeline, transport=transport)
+
+    def redact(self, text: str) -> str:
         token = self._opened[1].token if self._opened else ""
         for secret in filter(None, (self.config.client_secret, self.config.certificate_password, token)):
             text = text.replace(secret, "[redacted]")
@@ -175,8 +180,8 @@ class RotatingConnection:
     def reload(self) -> bool:
         return self._rotating.reload()
 
-    def send(self, method: str, target: str, body: object = None) -> Reply:
-        return self.current.send(method, target, body)
+    def send(self, method: str, target: str) -> Reply:
+        return self.current.send(method, target)
 
     def target_of(self, link: str) -> str | None:
         return self.current.target_of(link)

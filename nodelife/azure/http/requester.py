@@ -1,8 +1,8 @@
-"""Sends one request at a time, within the gates and the limiter, and tells failures apart. Never sleeps."""
+"""Sends one read at a time, within the gates and the limiter, and tells failures apart. Never sleeps."""
 
 import random
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodelife.azure.http.call import (
@@ -71,16 +71,7 @@ class Requester:
         with self._lock:
             self._gates.forgive()
 
-    def send(
-        self,
-        call: Call,
-        target: str,
-        *,
-        method: str = "GET",
-        body: object = None,
-        finishing: bool = False,
-        successes: Container[int] = (200,),
-    ) -> Answered | Unknown | Deferred:
+    def send(self, call: Call, target: str, *, finishing: bool = False) -> Answered | Unknown | Deferred:
         """A `finishing` request completes work that is already paid for, so only a Retry-After stops it."""
         with self._lock:
             if refusal := self._closed(call.gates, throttled_only=True) if finishing else self.refusal(call):
@@ -88,7 +79,7 @@ class Requester:
             self._limiter.charge(call)
         asked_at = self.clock()
         try:
-            reply = self.wire.send(method, target, body)
+            reply = self.wire.send("GET", target)
         except NoReply as error:
             read = self._read(call, Reply(0, b""), "SignInFailed" if error.sign_in else "", asked_at)
             if error.sign_in:
@@ -99,9 +90,9 @@ class Requester:
         with self._lock:
             for reach, remaining in remaining_tokens(reply.headers):
                 self._limiter.note_remaining(call, reach, remaining)
-        if reply.status in successes or (reply.status == 404 and problem.code.lower() in GONE_CODES):
+        if reply.status == 200 or (reply.status == 404 and problem.code.lower() in GONE_CODES):
             return Answered(reply, read)
-        return self._refused(call, reply, problem, read, is_write=method != "GET")
+        return self._refused(call, reply, problem, read)
 
     def accept(self, call: Call, *, witness: bool = False) -> None:
         """The answer made sense, so the backoff starts from the beginning next time.
@@ -130,7 +121,7 @@ class Requester:
         self._observe(read)
         return read
 
-    def _refused(self, call: Call, reply: Reply, problem: Problem, read: Read, *, is_write: bool) -> Unknown:
+    def _refused(self, call: Call, reply: Reply, problem: Problem, read: Read) -> Unknown:
         scope, status = call.scope, reply.status
         detail = f": {excerpt(problem.message, 600).removesuffix('.')}" if problem.message else ""
         message = f"Azure answered {f'{status} {read.code}'.strip()} about {scope}{detail}."
@@ -145,10 +136,7 @@ class Requester:
             return self._close(scope.group_key, message, read, retry_after)
         if status not in (400, 409):
             return self._back_off(call, message, read, retry_after)
-        # The fault lies with this one request. A write may be sent again at once, in another form.
-        if is_write:
-            return Unknown(message, read.asked_at, read.answered_at + FIRST_DELAY, read)
-        return self._close(call.own_gate, message, read, retry_after)
+        return self._close(call.own_gate, message, read, retry_after)  # The fault lies with this one request.
 
     def _throttled(self, call: Call, reach: Reach, message: str, read: Read, retry_after: float | None) -> Unknown:
         key = {

@@ -26,7 +26,7 @@ class Wire(Protocol):
     def is_public_cloud(self) -> bool:
         """The other clouds allow fewer reads."""
 
-    def send(self, method: str, target: str, body: object = None) -> Reply:
+    def send(self, method: str, target: str) -> Reply:
         """Sends to a path and query at the configured endpoint. Raises NoReply."""
 
     def target_of(self, link: str) -> str | None:
