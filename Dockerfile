@@ -15,10 +15,10 @@ RUN /opt/nodelife/bin/pip install --no-cache-dir --no-deps /source \
  && /opt/nodelife/bin/python -m compileall -q -f --invalidation-mode unchecked-hash /opt/nodelife/lib
 
 FROM ${BASE_IMAGE}
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 ARG REVISION=""
 LABEL org.opencontainers.image.title="nodelife" \
-      org.opencontainers.image.description="Removes Kubernetes Nodes whose Azure machine is gone" \
+      org.opencontainers.image.description="Moves workloads off Azure machines that are gone, stopped or about to go" \
       org.opencontainers.image.licenses="MIT" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"

@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CHECKED := nodelife tests benchmarks
+CHECKED := nodelife tests benchmarks manifests
 
-.PHONY: demo test test-kubelets lint soak bench chart helm-files image-check pins
+.PHONY: demo test test-kubelets lint soak bench chart manifests image-check pins
 
 demo: .venv/ready ## Watch the controller work in the sandbox. ARGS=--keep leaves the sandbox up.
 	$(BIN)/nodelife demo $(ARGS)
@@ -29,9 +29,8 @@ bench: .venv/ready ## Measure speed and cost. See docs/performance.md for ARGS.
 chart: .venv/ready ## Draw docs/recovery.svg from the benchmark's output.
 	$(BIN)/python -m benchmarks.chart benchmarks/results.json benchmarks/upstream.json docs/recovery.svg
 
-helm-files: ## Copy into the Helm chart the files that it shares with manifests/.
-	cp manifests/base/admission-policy.yaml manifests/history/crd.yaml manifests/monitoring/alerts.yaml \
-		manifests/monitoring/dashboard.json charts/nodelife/files/
+manifests: .venv/ready ## Generate manifests/ and the demo's CRD from the chart, and the chart's list of flags.
+	$(BIN)/python -m manifests.generate
 
 image-check: .venv/ready ## As root, with buildah and debootstrap: build the image and run it against the sandbox.
 	$(BIN)/pytest --capture=no tests/shipping/check_image.py

@@ -1,8 +1,8 @@
 apiVersion: v2
 name: nodelife
-description: Frees the pods and disks of Kubernetes Nodes whose Azure machine is gone, and deletes those Nodes
+description: Moves workloads off Azure machines that are gone, stopped or about to go
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.30.0-0"
 keywords: [azure, aks, nodes]

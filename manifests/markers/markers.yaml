@@ -13,3 +13,11 @@ metadata:
   annotations:
     config.kubernetes.io/local-config: "true"
 variable: {name: NODELIFE_HISTORY, value: "true"}
+---
+apiVersion: nodelife.io/v1
+kind: Marker
+metadata:
+  name: sidecar
+  annotations:
+    config.kubernetes.io/local-config: "true"
+toleration: {key: nodelife.io/leaving, operator: Exists, effect: NoSchedule}

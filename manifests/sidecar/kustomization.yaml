@@ -12,7 +12,13 @@ patches:
     target: {group: apps, name: cloud-controller-manager}
   - path: add-container.yaml
     target: {group: apps, name: cloud-controller-manager}
-# Changes nothing, but fails the build where there is no such workload. The patches would pass over that in silence.
 replacements:
+  # Changes nothing, but fails the build where there is no such workload. The patches would pass over that in silence.
   - source: {group: apps, name: cloud-controller-manager}
     targets: [{select: {group: apps, name: cloud-controller-manager}}] # Its own name, onto itself.
+  # The pod must be able to start on a Node that nodelife drained, or nobody would take the taint back.
+  - source: {kind: Marker, name: sidecar, fieldPath: toleration}
+    targets:
+      - select: {group: apps, name: cloud-controller-manager}
+        fieldPaths: ["spec.template.spec.tolerations.[key=nodelife.io/leaving]"]
+        options: {create: true}

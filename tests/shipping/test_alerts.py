@@ -12,7 +12,9 @@ SPEC = yaml.safe_load((MANIFESTS / "monitoring/alerts.yaml").read_text())["spec"
 RULES = {rule["alert"]: rule for rule in SPEC["groups"][0]["rules"]}
 # A series, its healthy and its troubled value, and the minutes of trouble before the alert fires.
 STORIES = {
-    "NodelifeNoLeader": ('nodelife_leader{pod="a"}', 1, 0, 5),
+    "NodelifeKubeletAnswers": ('nodelife_nodes{state="hold",reason="KubeletAnswers"}', 0, 1, 1),
+    "NodelifeUnresponsiveMachine": ('nodelife_nodes{state="keep",reason="Unresponsive"}', 0, 1, 5),
+    "NodelifeDrainBlocked": ("nodelife_drains_blocked", 0, 1, 1),
     "NodelifeBlindToAzure": ('nodelife_nodes{state="hold",reason="AzureUnknown"}', 0, 3, 10),
     "NodelifeContradictedByWitness": ('nodelife_nodes{state="hold",reason="Contradicted"}', 0, 1, 2),
     "NodelifeNodeUndecided": ("nodelife_oldest_undecided_seconds", 700, 1900, 5),
@@ -24,6 +26,11 @@ RELEASED, DISCARDED = "nodelife_silence_to_eviction_seconds_count", 'nodelife_pr
 WEEK = 7 * 24 * 60
 # Series with a value for each minute, and whether the alert fires at some of those minutes.
 LONGER_STORIES = {
+    # The replica stops leading, recovers, and then is gone.
+    "NodelifeNoLeader": (
+        {'nodelife_leader{pod="a"}': "1x99 0x19 1x79 stale"},
+        {104: False, 106: True, 125: False, 204: False, 206: True},
+    ),
     # One Node every five minutes, then forty at once, then a restart.
     "NodelifeMassRelease": (
         {RELEASED: "0+0.2x100 60x29 0x20"},
@@ -47,17 +54,27 @@ LONGER_STORIES = {
 }
 
 
-def story(alert):
+def in_cluster(name, series):
+    metric, _, labels = series.partition("{")
+    return f'{metric}{{cluster="{name}",{labels or "}"}' if name else series
+
+
+def story(alert, cluster):
+    """With a name for the cluster, a healthy one shares its Prometheus."""
     if alert in STORIES:
         series, healthy, troubled, minutes = STORIES[alert]
         values = {series: f"{healthy}+0x99 {troubled}+0x99 {healthy}+0x10"}
         expected = {99: False, 99 + minutes: False, 101 + minutes: True, 205: False}
     else:
         values, expected = LONGER_STORIES[alert]
-    firing = [{"exp_labels": RULES[alert]["labels"], "exp_annotations": RULES[alert]["annotations"]}]
+    steady = f"{int(alert == 'NodelifeNoLeader')}x{max(expected)}"
+    inputs = {in_cluster("healthy", series): steady for series in values if cluster}
+    inputs |= {in_cluster(cluster, series): text for series, text in values.items()}
+    labels = RULES[alert]["labels"] | ({"cluster": cluster} if cluster else {})
+    firing = [{"exp_labels": labels, "exp_annotations": RULES[alert]["annotations"]}]
     return {
         "interval": "1m",
-        "input_series": [{"series": series, "values": text} for series, text in values.items()],
+        "input_series": [{"series": series, "values": text} for series, text in inputs.items()],
         "alert_rule_test": [
             {"eval_time": f"{at}m", "alertname": alert, "exp_alerts": firing * fires} for at, fires in expected.items()
         ],
@@ -65,10 +82,22 @@ def story(alert):
 
 
 @pytest.mark.parametrize("alert", RULES)
-def test_each_alert_fires_for_its_trouble_and_only_then(tmp_path, alert):
-    output = run_rule_tests(tmp_path, {"groups": [{"name": "one", "rules": [RULES[alert]]}]}, [story(alert)])
+def test_each_alert_fires_for_its_trouble_and_its_cluster_and_only_then(tmp_path, alert):
+    stories = [story(alert, ""), story(alert, "troubled")]
+
+    output = run_rule_tests(tmp_path, {"groups": [{"name": "one", "rules": [RULES[alert]]}]}, stories)
 
     assert "SUCCESS" in output, output
+
+
+def test_no_leader_also_fires_where_nodelife_was_never_scraped(tmp_path):
+    rule = RULES["NodelifeNoLeader"]
+    firing = [{"exp_labels": rule["labels"], "exp_annotations": rule["annotations"]}]
+    tests = [
+        {"interval": "1m", "alert_rule_test": [{"eval_time": "6m", "alertname": rule["alert"], "exp_alerts": firing}]}
+    ]
+
+    assert "SUCCESS" in run_rule_tests(tmp_path, {"groups": [{"name": "one", "rules": [rule]}]}, tests)
 
 
 def test_alerts_name_only_metrics_and_reasons_that_exist_and_have_a_runbook():

@@ -1,4 +1,4 @@
-"""Each role of the chart on a real API server, outside kube-system, and run with its own token."""
+"""The chart on a real API server, outside kube-system, and run with its own token."""
 
 import pytest
 
@@ -8,13 +8,11 @@ from nodelife.sandbox.workloads import PODS, run_pod
 from tests.support.helm import template
 from tests.support.manifests import (
     await_policy,
-    container_of,
     install,
     install_operator_kinds,
     make_namespace,
+    of_kind,
     pod_refusal,
-    refusal,
-    rights_in,
     start_as_shipped,
     token_of,
 )
@@ -24,13 +22,15 @@ RELEASE, NAMESPACE, NAME = "guard", "restricted", "guard-nodelife"
 
 
 def start(sandbox, witness, **values):
-    objects = template(RELEASE, make_namespace(sandbox, NAMESPACE), **values)
-    install(sandbox, objects)
+    """With a ServiceAccount of the user's own."""
+    own = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own", "namespace": NAMESPACE}}
+    account = {"create": False, "name": "own"}
+    objects = template(RELEASE, make_namespace(sandbox, NAMESPACE), serviceAccount=account, **values)
+    install(sandbox, [own, *objects])
     eventually(lambda: sandbox.api.get(RECORDS), "the CRD")
-    if values["role"] != "audit":
-        await_policy(sandbox.plane.api_as(token_of(sandbox, NAME, NAMESPACE)), witness.hostname)
+    await_policy(sandbox.plane.api_as(token_of(sandbox, "own", NAMESPACE)), witness.hostname)
     assert pod_refusal(sandbox, objects, NAMESPACE) == ""
-    return start_as_shipped(sandbox, objects, NAME, NAMESPACE)
+    return start_as_shipped(sandbox, objects, "own", NAMESPACE)
 
 
 def records(sandbox):
@@ -39,11 +39,6 @@ def records(sandbox):
 
 def log(sandbox):
     return (sandbox.folder / "log").read_text()
-
-
-@pytest.mark.parametrize("role", ["replace", "beside", "only", "audit"])
-def test_every_role_starts_in_dry_run(role):
-    assert "--dry-run" in container_of(template(role=role))["args"]
 
 
 @pytest.mark.parametrize(("role", "kind"), [("replace", "Deployment"), ("beside", "CronJob")])
@@ -56,7 +51,7 @@ def test_once_live_it_releases_and_deletes_a_dead_node_under_the_policy(sandbox,
 
     eventually(lambda: records(sandbox) == [("deleted", False)], "the record")
     assert sandbox.api.get(f"{PODS}/database") is None
-    assert "trouble" not in log(sandbox) and "cannot release" not in log(sandbox)
+    assert "trouble" not in log(sandbox) and "forbidden" not in log(sandbox)
     if kind == "CronJob":
         assert process.wait(60) == 0
     else:
@@ -81,27 +76,19 @@ def test_the_role_only_finds_machines_by_uuid_and_releases_a_stopped_one(sandbox
     assert sandbox.api.node(stopped.hostname)["spec"]["unschedulable"]
 
 
-def test_the_role_audit_can_write_only_records(sandbox):
-    ghost = sandbox.pool_with_ghost()
-
-    start(sandbox, sandbox.witnesses[0], role="audit")
-
-    eventually(lambda: [dry_run for _, dry_run in records(sandbox)] == [True], "the record")
-    assert sandbox.writes() == []
-    api, node = sandbox.plane.api_as(token_of(sandbox, NAME, NAMESPACE)), f"/api/v1/nodes/{ghost.hostname}"
-    assert refusal(api.send, "DELETE", node).startswith("403")
-    rights = rights_in(template(role="audit"))
-    assert {resource for verb, _, resource, *_ in rights if verb not in ("get", "list", "watch")} == {"noderecords"}
-
-
-def test_the_hosts_file_and_the_monitoring_objects_are_accepted(sandbox):
-    monitoring = {"enabled": True, "labels": {"release": "theirs"}, "dashboard": {"enabled": True}}
-    objects = template(role="audit", azure={"hostPath": "/etc/kubernetes/azure.json"}, monitoring=monitoring)
+def test_every_optional_object_is_valid_and_none_is_in_kube_system(sandbox):
+    on = {"enabled": True}
+    monitoring = on | {"labels": {"release": "theirs"}, "dashboard": on, "disabledAlerts": ["NodelifeMassRelease"]}
+    networking = on | {"metricsFrom": [{"podSelector": {}}], "extraEgress": [{"ports": [{"port": 3128}]}]}
+    values = {"role": "beside", "dryRun": False, "monitoring": monitoring, "networkPolicy": networking}
+    values |= {"agent": on | {"hostNetwork": False, "metadataUrl": "http://127.0.0.1:9"}}
+    objects = template(RELEASE, make_namespace(sandbox, NAMESPACE), **values)
+    objects += template(RELEASE, NAMESPACE, hooks=True, **values)
     install_operator_kinds(sandbox)
 
     install(sandbox, objects)
 
-    assert pod_refusal(sandbox, objects, "kube-system") == ""
-    assert container_of(objects)["securityContext"]["runAsUser"] == 0
+    assert {item["metadata"].get("namespace") for item in objects} == {None, NAMESPACE, "default", "kube-node-lease"}
+    assert [pod_refusal(sandbox, [item], NAMESPACE) for item in of_kind(objects, "DaemonSet", "Job")] == ["", ""]
     rules = sandbox.api.get("/apis/monitoring.coreos.com/v1/prometheusrules?labelSelector=release=theirs")["items"]
-    assert "NodelifeNoLeader" in str(rules) and "NodelifeStillInDryRun" not in str(rules)
+    assert "NodelifeNoLeader" in str(rules) and "NodelifeMassRelease" not in str(rules)

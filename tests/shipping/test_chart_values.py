@@ -1,56 +1,24 @@
-"""What the chart renders and refuses, and that it says the same as the Kustomize folders."""
-
-import json
-import re
+"""What the chart renders and refuses."""
 
 import pytest
 
-from tests.support.helm import CHART, complaint_about, template
-from tests.support.manifests import MANIFESTS, build, container_of, pod_of, render, rights_in
+from nodelife.cli.main import main
+from tests.support.helm import complaint_about, template
+from tests.support.manifests import container_of, of_kind, pod_of, rights_in
 
 CLIENT = "11111111-2222-3333-4444-555555555555"
 WORKLOAD_IDENTITY = {"workloadIdentity": {"clientId": CLIENT}}
-SHARED = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition", "PrometheusRule")
-
-
-def of_kind(objects, kind):
-    return [item for item in objects if item["kind"] == kind]
-
-
-def unfolded(value):
-    """The two tools break the lines of a long expression differently."""
-    return re.sub(r"(\\n| )+", " ", json.dumps(value, sort_keys=True))
+ON, OFF = {"enabled": True}, {"enabled": False}
 
 
 def variables_of(objects):
     return {variable["name"]: variable.get("value") for variable in container_of(objects)["env"]}
 
 
-def test_the_charts_files_are_copies_of_those_in_manifests():
-    originals = {path.name: path.read_text() for path in MANIFESTS.glob("*/*.*")}
-    outdated = [path.name for path in (CHART / "files").iterdir() if path.read_text() != originals[path.name]]
-
-    assert outdated == [], "Run `make helm-files`."
-
-
-def test_the_chart_and_kustomize_agree_on_rights_policy_alerts_and_the_crd(tmp_path):
-    chart = template(role="replace", monitoring={"enabled": True, "dashboard": {"enabled": True}})
-    folders = render("deployment", tmp_path, history=True) + build(MANIFESTS / "monitoring")
-
-    assert rights_in(chart) == rights_in(folders)
-    for kind, key in [*((kind, "spec") for kind in SHARED), ("ConfigMap", "data")]:
-        (ours,), (theirs,) = of_kind(chart, kind), of_kind(folders, kind)
-        assert (ours["metadata"]["name"], unfolded(ours[key])) == (theirs["metadata"]["name"], unfolded(theirs[key]))
-
-
-def test_they_agree_on_the_audits_rights_and_on_how_a_cronjob_runs(tmp_path):
-    (ours,) = of_kind(template(role="beside", kind="CronJob"), "CronJob")
-    (theirs,) = of_kind(render("cronjob", tmp_path), "CronJob")
-    for cronjob in (ours, theirs):
-        del cronjob["spec"]["jobTemplate"]["spec"]["template"]
-
-    assert ours["spec"] == theirs["spec"]
-    assert rights_in(template(role="audit")) == rights_in(render("audit", tmp_path, history=True))
+def flags_in(objects):
+    """What the program makes of the pod's arguments."""
+    name, *words = container_of(objects)["args"]
+    return main.commands[name].make_context(name, words).params
 
 
 @pytest.mark.parametrize(
@@ -71,29 +39,75 @@ def test_they_agree_on_the_audits_rights_and_on_how_a_cronjob_runs(tmp_path):
         ({"kind": "CronJob", "monitoring": {"enabled": True}}, "serves no metrics"),
         ({"monitoring": {"enabled": True, "disabledAlerts": ["NodelifeTypo"]}}, "no alert NodelifeTypo"),
         ({"extraArgs": ["--dry-run=false"]}, "Set the value dryRun"),
+        ({"extraArgs": ["--max-deletion-per-hour=5"]}, 'no flag "--max-deletion-per-hour"'),
+        ({"extraArgs": ["--silence 20s"]}, 'no flag "--silence 20s"'),
+        ({"extraArgs": ["--no-delete", "false"]}, 'no flag "false"'),
+        ({"extraArgs": ["--silence"]}, "--silence needs a value"),
+        ({"kind": "CronJob", "extraArgs": ["--listen=:80"]}, "`nodelife reconcile` has no flag"),
+        ({"drain": {"lead": "soon"}}, "lead"),
+        ({"role": "audit", "agent": ON}, "writes nothing but records"),
+        ({"kind": "CronJob", "agent": ON}, "drains no Node"),
+        ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
     ],
 )
 def test_a_typo_or_a_contradiction_is_refused_by_name(values, words):
     assert words in complaint_about(**{"role": "beside", **values})
 
 
-def test_the_usual_values_reach_the_pod():
-    placement = {
-        "tolerations": [{"key": "team", "operator": "Exists"}],
-        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
-        "priorityClassName": "high",
-        "imagePullSecrets": [{"name": "pull"}],
-    }
-    values = placement | {"image": {"repository": "registry.invalid:5000/mine", "tag": 7}, "podLabels": {"team": "a"}}
-    values |= {"role": "beside", "dryRun": False, "resources": {"limits": {"memory": "1Gi"}}}
-    objects = template(extraArgs=["--no-delete"], extraEnv=[{"name": "HTTPS_PROXY", "value": "x"}], **values)
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({}, {"dry_run": True, "evict_stopped": True, "no_knock": False, "no_drain": False, "history": True}),
+        ({"role": "only"}, {"dry_run": True, "bind_by_uuid": True}),
+        ({"role": "audit"}, {"dry_run": True}),
+        ({"releaseStopped": False, "knock": OFF}, {"evict_stopped": False, "no_knock": True}),
+        ({"drain": OFF | {"lead": "20m"}}, {"no_drain": True, "drain_lead": 1200}),
+        ({"releasePods": False}, {"no_release": True, "no_drain": True}),
+        ({"kind": "CronJob", "history": OFF, "knock": OFF, "drain": OFF}, {"history": False, "no_knock": True}),
+        ({"extraArgs": ["--silence", "20s", "--no-delete"]}, {"silence": 20, "no_delete": True}),
+    ],
+)
+def test_the_program_reads_from_the_pods_arguments_what_the_values_say(values, flags):
+    read = flags_in(template(namespace="own", **{"role": "replace", **values}))
 
-    for rendered in (objects, template(hooks=True, **values)):
-        assert placement.items() <= pod_of(rendered)["spec"].items()
-        assert pod_of(rendered)["metadata"]["labels"]["team"] == "a"
+    assert {name: read[name] for name in flags} == flags
+    assert read["pause_namespace"] == "own"
+
+
+def test_the_usual_values_reach_the_pod():
+    toleration, label = {"key": "team", "operator": "Exists"}, {"key": "team", "operator": "Exists"}
+    either = {"nodeSelectorTerms": [{"matchExpressions": [label]}, {"matchFields": [label]}]}
+    values = {"role": "beside", "dryRun": False, "priorityClassName": "high", "imagePullSecrets": [{"name": "pull"}]}
+    values |= {"image": {"repository": "registry.invalid:5000/mine", "tag": 7}, "podLabels": {"team": "a"}}
+    values |= {"resources": {"limits": {"memory": "1Gi"}}, "tolerations": [toleration]}
+    values |= {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": either}}}
+    objects, hooks = (
+        template(extraEnv=[{"name": "HTTPS_PROXY", "value": "x"}], **values),
+        template(hooks=True, **values),
+    )
+
+    for rendered in (objects, hooks):
+        spec = pod_of(rendered)["spec"]
+        assert (spec["priorityClassName"], spec["imagePullSecrets"]) == ("high", [{"name": "pull"}])
+        assert (spec["tolerations"][0], pod_of(rendered)["metadata"]["labels"]["team"]) == (toleration, "a")
         assert container_of(rendered)["image"] == "registry.invalid:5000/mine:7"
         assert container_of(rendered)["resources"]["limits"] == {"memory": "1Gi"}
-    assert (container_of(objects)["args"][-1], variables_of(objects)["HTTPS_PROXY"]) == ("--no-delete", "x")
+    (required,) = pod_of(objects)["spec"]["affinity"]["nodeAffinity"].values()
+    assert [("team" in str(term), "spot" in str(term)) for term in required["nodeSelectorTerms"]] == [(True, True)] * 2
+    assert pod_of(hooks)["spec"]["affinity"] == values["affinity"]
+    assert variables_of(objects)["HTTPS_PROXY"] == "x"
+
+
+def test_knocks_pass_the_meshes_and_the_network_policy_and_the_users_own_ports_stay():
+    istio, linkerd = "traffic.sidecar.istio.io/excludeOutboundPorts", "config.linkerd.io/skip-outbound-ports"
+
+    objects = template(role="beside", knock={"port": 10251}, podAnnotations={istio: "443"}, networkPolicy=ON)
+
+    metadata, (policy,) = pod_of(objects)["metadata"], of_kind(objects, "NetworkPolicy")
+    assert metadata["annotations"] == {istio: "443,10251", linkerd: "10251"}
+    assert metadata["labels"]["istio.io/dataplane-mode"] == "none"
+    assert {"ports": [{"port": 10251}]} in policy["spec"]["egress"]
+    assert policy["spec"]["podSelector"]["matchLabels"].items() <= metadata["labels"].items()
 
 
 def test_workload_identity_needs_no_secret_and_a_secret_may_have_any_key():
@@ -104,18 +118,27 @@ def test_workload_identity_needs_no_secret_and_a_secret_may_have_any_key():
     assert account["metadata"]["annotations"] == {"azure.workload.identity/client-id": CLIENT}
     assert pod_of(federated)["metadata"]["labels"]["azure.workload.identity/use"] == "true"
     assert "volumes" not in pod_of(federated)["spec"]
+    assert variables_of(federated)["AZURE_CLIENT_ID"] == CLIENT, "A new client ID must restart the pods."
     assert variables_of(federated)["ARM_CLOUD"] == "AzureChinaCloud"
     assert pod_of(secret)["spec"]["volumes"] == [{"name": "azure", "secret": {"secretName": "theirs"}}]
     assert variables_of(secret)["AZURE_CREDENTIAL_FILE"] == "/etc/kubernetes/cloud-config"
 
 
+def test_the_hosts_file_is_read_as_root_unless_all_may_read_it():
+    private = template(role="replace", azure={"hostPath": "/azure.json"})
+    public = template(role="replace", azure={"hostPath": "/azure.json", "hostPathNeedsRoot": False})
+
+    assert [container_of(objects)["securityContext"].get("runAsUser") for objects in (private, public)] == [0, None]
+
+
 def test_what_is_turned_off_takes_its_rights_and_objects_with_it():
-    off = {"enabled": False}
-    objects = template(role="beside", releasePods=False, history=off, admissionPolicy=off, rbac={"explain": False})
+    objects = template(role="beside", releasePods=False, history=OFF, admissionPolicy=OFF, rbac={"explain": False})
+    audit = rights_in(template(role="audit"))
 
     assert {resource for _, _, resource, *_ in rights_in(objects)} == {"nodes", "namespaces", "leases", "events"}
-    assert [item for item in objects if item["kind"] in SHARED] == []
-    assert "--no-release" in container_of(objects)["args"] and "--history" not in container_of(objects)["args"]
+    assert of_kind(objects, "ValidatingAdmissionPolicy", "CustomResourceDefinition") == []
+    assert "pods/eviction" not in str(rights_in(template(role="beside", drain=OFF)))
+    assert {resource for verb, _, resource, *_ in audit if verb not in ("get", "list", "watch")} == {"noderecords"}
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,14 @@ import yaml
 
 from nodelife.history.store import RECORDS
 from tests.support.helm import CHART, documented, shell, template
-from tests.support.manifests import FIXTURES, NEIGHBOUR, path_of, pod_of, remove_afterwards
+from tests.support.manifests import FIXTURES, NEIGHBOUR, make_namespace, of_kind, path_of, pod_of, remove_afterwards
 from tests.support.marks import are_released, marks_on, stopped_machines
 from tests.support.records import install_records
 from tests.support.sandbox import eventually
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/nodelife/leases/nodelife"
 CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/noderecords.nodelife.io"
+MARK = {"nodelife.io/wrong-id": "true"}
 
 
 def follow(sandbox, heading, more=""):
@@ -35,7 +36,7 @@ def test_install_go_live_upgrade_and_uninstall(sandbox):
     ghost, stopped = sandbox.pool_with_ghost(), stopped_machines(sandbox)
     sandbox.run_workloads(node_grace_seconds=600)
 
-    notes = follow(sandbox, "Install the chart", "--set replicas=1,extraArgs={--evict-stopped}")
+    notes = follow(sandbox, "Install the chart", "--set replicas=1")
     eventually(lambda: outcomes(sandbox).get(ghost.hostname), "the dry run's record")
     assert "DRY RUN" in notes and "WARNING" not in notes
     assert documented("install.md", "Go live")[0].removesuffix(" --wait\n") in notes
@@ -62,6 +63,26 @@ def test_install_go_live_upgrade_and_uninstall(sandbox):
         sandbox, "helm install nodelife charts/nodelife -n nodelife --set role=audit,replicas=0 --dry-run=server"
     )
     assert "kind: CustomResourceDefinition" in notes and ghost.hostname in outcomes(sandbox)
+
+
+def test_an_uninstall_whose_job_fails_says_how_to_finish_and_blocks_no_new_install(sandbox):
+    """No scheduler runs here, so the Job never starts."""
+    (vm,) = sandbox.live(
+        sandbox.cloud.plain_vms("vm", 1), edit=lambda node: node["metadata"]["annotations"].update(MARK)
+    )
+    values = {"namespace": make_namespace(sandbox, "failing"), "role": "beside", "dryRun": False}
+    hooks = template(hooks=True, **values)
+    remove_afterwards(sandbox, template(**values) + hooks)
+    install = "helm install nodelife charts/nodelife -n failing --set role=beside,dryRun=false"
+    notes = shell(sandbox, install)
+
+    assert "timed out" in shell(sandbox, "! helm uninstall nodelife -n failing --timeout=1s 2>&1")
+
+    advice = sandbox.api.get(path_of(*of_kind(hooks, "Job")))["metadata"]["annotations"]["nodelife.io/if-this-failed"]
+    command = advice.partition(", run ")[2]
+    assert command in notes and marks_on(sandbox, vm) == set(MARK)
+    shell(sandbox, f"{command} && {install} && helm uninstall nodelife -n failing --no-hooks")
+    assert marks_on(sandbox, vm) == set()
 
 
 def notes_of(sandbox, values):

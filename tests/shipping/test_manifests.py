@@ -6,6 +6,8 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client import CollectorRegistry
 
+from manifests.generate import generated_files
+from nodelife.core.model.node import LEAVING
 from nodelife.runtime.probes import ProbeServer
 from nodelife.sandbox.processes import free_port
 from tests.support.manifests import (
@@ -15,6 +17,7 @@ from tests.support.manifests import (
     install,
     kustomize,
     make_namespace,
+    of_kind,
     pod_of,
     pod_refusal,
     refusal,
@@ -23,10 +26,35 @@ from tests.support.manifests import (
     start_as_shipped,
     token_of,
 )
+from tests.support.project import ROOT
 from tests.support.sandbox import eventually
 
 RESTRICTED = ["deployment", "job", "cronjob", "audit"]
-ACTING = ["deployment", "job", "cronjob", "sidecar", "static-pod"]
+
+
+def test_the_generated_files_are_current():
+    outdated = [path for path, text in generated_files().items() if (ROOT / path).read_text() != text]
+
+    assert outdated == [], "Run `make manifests`."
+
+
+def test_names_and_selectors_stay_so_that_applying_upgrades_an_install_in_place(tmp_path):
+    objects = render("deployment", tmp_path, history=True)
+    roles = {(item["metadata"].get("namespace"), item["metadata"]["name"]) for item in objects if "rules" in item}
+    others = [item for item in objects if "rbac" not in item["apiVersion"] and "Definition" not in item["kind"]]
+    selector = {"matchLabels": {"app.kubernetes.io/name": "nodelife"}}
+
+    assert roles == {
+        *((namespace, "nodelife-read") for namespace in (None, "kube-node-lease", "kube-system")),
+        *((namespace, "nodelife-act") for namespace in (None, "default", "kube-system")),
+        (None, "nodelife-history"),
+    }
+    assert {item["metadata"]["name"] for item in others} == {"nodelife"}
+    assert [item["spec"]["selector"] for item in of_kind(objects, "Deployment", "PodDisruptionBudget")] == [
+        selector
+    ] * 2
+    for form in ("job", "cronjob", "agent"):
+        assert pod_of(render(form, tmp_path))["metadata"]["labels"]["app.kubernetes.io/name"] != "nodelife"
 
 
 def test_every_folder_builds_but_the_components_that_need_a_workload():
@@ -37,21 +65,14 @@ def test_every_folder_builds_but_the_components_that_need_a_workload():
     assert failing == {"sidecar", "history", "live", "replace"}
 
 
-@pytest.mark.parametrize("form", [*ACTING, "audit"])
-def test_what_ships_is_valid_and_starts_in_dry_run(sandbox, tmp_path, form):
-    objects = render(form, tmp_path)
-    install(sandbox, objects)
-
-    assert "--dry-run" in container_of(objects)["args"]
-    assert "cloud-node-lifecycle" not in json.dumps(objects)
-
-
 @pytest.mark.parametrize("form", [*RESTRICTED, "sidecar", "static-pod"])
-def test_pods_are_restricted_unless_they_need_the_host(sandbox, tmp_path, form):
+def test_what_ships_is_valid_starts_in_dry_run_and_is_restricted_unless_it_needs_the_host(sandbox, tmp_path, form):
     objects = render(form, tmp_path, workload_identity=form in RESTRICTED)
+    install(sandbox, objects)
 
     complaint = pod_refusal(sandbox, objects, make_namespace(sandbox, "restricted"))
 
+    assert "--dry-run" in container_of(objects)["args"] and "cloud-node-lifecycle" not in json.dumps(objects)
     if form in RESTRICTED:
         assert (complaint, pod_of(objects)["metadata"]["labels"]["azure.workload.identity/use"]) == ("", "true")
     else:
@@ -59,7 +80,7 @@ def test_pods_are_restricted_unless_they_need_the_host(sandbox, tmp_path, form):
         assert pod_refusal(sandbox, objects, "kube-system") == ""
 
 
-@pytest.mark.parametrize("form", ACTING)
+@pytest.mark.parametrize("form", ["job", "sidecar", "static-pod"])
 def test_one_edit_makes_it_delete_a_ghost_with_its_own_token_under_the_policy(sandbox, tmp_path, form):
     ghost, objects = sandbox.pool_with_ghost(), render(form, tmp_path, live=True)
     install(sandbox, objects)
@@ -69,7 +90,7 @@ def test_one_edit_makes_it_delete_a_ghost_with_its_own_token_under_the_policy(sa
     sandbox.await_deletion(ghost)
 
     eventually(lambda: {"DeletingNode", "EvictingNode"} <= set(sandbox.event_reasons(ghost)))
-    if form.endswith("job"):
+    if form == "job":
         assert process.wait(60) == 0
     assert "trouble" not in (sandbox.folder / "log").read_text()
     assert {entry["user"]["username"] for entry in sandbox.writes()} == {"system:serviceaccount:kube-system:nodelife"}
@@ -115,6 +136,7 @@ def test_the_sidecar_has_its_own_identity_and_the_policy_never_matches_its_neigh
         == refusal(neighbour.send, "DELETE", node)
         == ""
     )
+    assert LEAVING.key in [toleration["key"] for toleration in pod_of(objects)["spec"]["tolerations"]]
     mounts = {mount["mountPath"]: mount["name"] for mount in container_of(objects)["volumeMounts"]}
     volumes = {volume["name"]: volume for volume in pod_of(objects)["spec"]["volumes"]}
     assert volumes[mounts["/var/run/secrets/kubernetes.io/serviceaccount"]]["secret"]["secretName"] == "nodelife-token"

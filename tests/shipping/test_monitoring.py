@@ -3,37 +3,43 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from tests.support.helm import template
-from tests.support.manifests import MANIFESTS, build, install, install_operator_kinds, pod_of, render
+from tests.support.manifests import MANIFESTS, build, of_kind, pod_of, render
 from tests.support.metrics import every_sample
 from tests.support.promtool import promtool, run_rule_tests
 
-DASHBOARD = json.loads((MANIFESTS / "monitoring/dashboard.json").read_text())
-TARGETS = [target for panel in DASHBOARD["panels"] for target in panel["targets"]]
 
+@pytest.mark.parametrize("cluster", ["", "chosen"])
+def test_every_query_finds_our_metrics_in_one_cluster_and_the_labels_of_its_legend(tmp_path, cluster):
+    monitoring = {"clusterLabel": "site", "dashboard": {"enabled": True}}
+    (stored,) = of_kind(template(role="beside", monitoring=monitoring), "ConfigMap")
+    targets = [target for panel in json.loads(stored["data"]["nodelife.json"])["panels"] for target in panel["targets"]]
 
-def test_every_query_of_the_dashboard_finds_our_metrics_and_the_labels_of_its_legend(tmp_path):
-    def series(sample):
-        labels = sample.labels | {"job": "nodelife", "pod": "a"}
-        return sample.name + "{" + ",".join(f'{name}="{value}"' for name, value in labels.items()) + "}"
+    def series(sample, **labels):
+        labels = sample.labels | {"job": "nodelife", "pod": "a", "site": cluster} | labels
+        return sample.name + "{" + ",".join(f'{name}="{value}"' for name, value in labels.items() if value) + "}"
 
     def check(target):
-        query = target["expr"].replace("$job", ".*").replace("$__rate_interval", "5m")
+        query = target["expr"].replace("$job", ".*").replace("$__rate_interval", "5m").replace("$cluster", cluster)
         labels = re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))
         for label in labels:  # Where it is missing, the series gets the label `lacks`.
             query = f'label_replace({query}, "lacks", "{label}", "{label}", "")'
         expression = f"group by (lacks) ({query} >= 0)"
         return {"expr": expression, "eval_time": "10m", "exp_samples": [{"labels": "{}", "value": 1}]}
 
-    rising = [{"series": series(sample), "values": "1+1x10"} for sample in every_sample()]
-    tests = [{"interval": "1m", "input_series": rising, "promql_expr_test": list(map(check, TARGETS))}]
+    names = [series(sample) for sample in every_sample()]
+    (nodes,) = [sample for sample in every_sample() if sample.name == "nodelife_nodes"]
+    names += [series(nodes, reason=reason) for reason in ("Unresponsive", "KubeletAnswers")]
+    rising = [{"series": name, "values": "1+1x10"} for name in names]
+    tests = [{"interval": "1m", "input_series": rising, "promql_expr_test": list(map(check, targets))}]
 
     output = run_rule_tests(tmp_path, {"groups": []}, tests)
 
     assert "SUCCESS" in output, output
-    assert set(re.findall(r"nodelife_\w+", json.dumps(DASHBOARD))) <= {sample.name for sample in every_sample()}
+    assert all('{site="$cluster",' in target["expr"] for target in targets)
 
 
 def label_names(pod_labels):
@@ -91,13 +97,3 @@ def test_prometheus_finds_each_of_our_containers_once_and_never_the_neighbours(t
         "192.0.2.3:10289",
         "[2001:db8::4]:10289",
     ]
-
-
-def test_the_monitoring_folder_is_valid(sandbox):
-    objects = build(MANIFESTS / "monitoring")
-    install_operator_kinds(sandbox)
-
-    install(sandbox, objects)
-
-    (stored,) = sandbox.api.get("/api/v1/configmaps?labelSelector=grafana_dashboard=1")["items"]
-    assert json.loads(stored["data"]["nodelife.json"]) == DASHBOARD

@@ -2,14 +2,12 @@
 
 import pytest
 
-from nodelife.core.model.node import CORDONED_ANNOTATION, LEAVING, OUT_OF_SERVICE, SHUTDOWN
-from nodelife.kube.client import KubeClient
-from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.config import KubeSource
+from nodelife.core.model.node import AGENT_CONDITION, CORDONED_ANNOTATION, LEAVING, OUT_OF_SERVICE, SHUTDOWN
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE, Need, permissions
-from nodelife.kube.writer import ClusterWriter
-from nodelife.sandbox.workloads import PODS, run_pod
+from nodelife.sandbox.workloads import ATTACHMENTS, PODS, run_pod
+from tests.support.helm import template
 from tests.support.manifests import MANIFESTS, await_policy, build, install, refusal, rights_in, token_of
+from tests.support.sandbox import eventually
 
 THEIRS = {"key": "team", "effect": "NoSchedule"}
 OURS = [{"key": taint.key, "effect": taint.effect} for taint in (OUT_OF_SERVICE, SHUTDOWN, LEAVING)]
@@ -32,8 +30,6 @@ class Limited:
         install(sandbox, build(MANIFESTS / "base"))
         token = token_of(sandbox, "nodelife")
         self.name, self.node, self.api = vm.hostname, f"/api/v1/nodes/{vm.hostname}", sandbox.plane.api_as(token)
-        client = KubeClient(KubeSource(str(sandbox.plane.kubeconfig("nodelife", token))))
-        self.reader, self.writer = ClusterReader(client), ClusterWriter(client)
         await_policy(self.api, self.name)
 
     def not_refused(self, path, patches):
@@ -41,8 +37,7 @@ class Limited:
 
 
 @pytest.fixture
-def limited(sandbox, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+def limited(sandbox):
     return Limited(sandbox)
 
 
@@ -114,7 +109,7 @@ def test_in_a_nodes_status_only_the_volumes_in_use_may_be_emptied(sandbox, limit
     ]
 
     assert limited.not_refused(status, forbidden) == []
-    assert limited.writer.empty_volumes_in_use(limited.reader.node(limited.name)).volumes_in_use == ()
+    assert "volumesInUse" not in limited.api.patch(status, {"status": {"volumesInUse": None}})["status"]
 
 
 def test_in_a_pods_status_only_the_phase_failed_and_one_condition_may_be_set(sandbox, limited):
@@ -134,10 +129,69 @@ def test_in_a_pods_status_only_the_phase_failed_and_one_condition_may_be_set(san
     ]
     assert limited.not_refused(status, forbidden) == []
     assert refusal(limited.api.patch, f"{PODS}/job", METADATA_EDITS[0]).startswith("403")
-    (pod,) = limited.reader.pods({limited.name})
+    disrupted = [*conditions, {"type": "DisruptionTarget", "status": "True"}]
+    assert refusal(limited.api.patch, status, {"status": {"phase": "Failed", "conditions": disrupted}}) == ""
 
-    limited.writer.fail_pod(pod)
 
-    assert sandbox.api.get(status)["status"]["phase"] == "Failed"
-    limited.writer.delete_pod(pod)
-    assert sandbox.api.get(status) is None
+def refusal_to_delete(sandbox, api, path):
+    options = {"preconditions": {"uid": sandbox.api.get(path)["metadata"]["uid"]}, "dryRun": ["All"]}
+    return refusal(api.send, "DELETE", path, options)
+
+
+def test_a_pod_may_be_deleted_only_by_its_uid_and_only_if_it_is_on_a_node(sandbox, limited):
+    run_pod(sandbox.api, "placed", limited.name)
+    run_pod(sandbox.api, "pending", "")
+
+    assert "only by its UID" in refusal(limited.api.send, "DELETE", f"{PODS}/placed")
+    assert "on a Node" in refusal_to_delete(sandbox, limited.api, f"{PODS}/pending")
+    assert refusal_to_delete(sandbox, limited.api, f"{PODS}/placed") == ""
+
+
+def test_with_the_check_of_a_pods_node_only_the_pods_of_a_ready_and_open_node_are_kept(sandbox):
+    live, cordoned, leaving, silent = (vm.hostname for vm in sandbox.live(sandbox.cloud.scale_set("pool", 4)))
+    sandbox.api.patch(f"/api/v1/nodes/{cordoned}", CORDON)
+    sandbox.api.patch(f"/api/v1/nodes/{leaving}", {"spec": {"taints": [OURS[2]]}})
+    sandbox.kubelets.set_ready([sandbox.kubelets.machine(silent)], "Unknown")
+    for node in (live, cordoned, leaving, silent, "gone"):
+        run_pod(sandbox.api, node, node)
+        spec = {"attacher": "disk.invalid", "nodeName": node, "source": {"persistentVolumeName": node}}
+        sandbox.api.post(ATTACHMENTS, {"metadata": {"name": node}, "spec": spec})
+    install(sandbox, template(role="beside", admissionPolicy={"checkNodeOfPod": True}, history={"enabled": False}))
+    api = sandbox.plane.api_as(token_of(sandbox, "nodelife"))
+
+    eventually(lambda: "neither cordoned" in refusal_to_delete(sandbox, api, f"{PODS}/{live}"), "the policy")
+
+    assert {refusal_to_delete(sandbox, api, f"{PODS}/{node}") for node in (cordoned, leaving, silent, "gone")} == {""}
+    assert refusal_to_delete(sandbox, sandbox.api, f"{PODS}/{live}") == ""
+    assert "its Node is gone" in refusal_to_delete(sandbox, api, f"{ATTACHMENTS}/{silent}")
+    assert refusal_to_delete(sandbox, api, f"{ATTACHMENTS}/gone") == ""
+
+
+def test_an_agent_may_write_one_condition_of_the_node_that_its_token_names(sandbox):
+    """No controller runs here, so the DaemonSet starts no pod."""
+    own, other = (vm.hostname for vm in sandbox.live(sandbox.cloud.scale_set("pool", 2)))
+    install(sandbox, build(MANIFESTS / "agent"))
+    containers = [{"name": "main", "image": "images.invalid/main"}]
+    spec = {"nodeName": own, "serviceAccountName": "nodelife-agent", "containers": containers}
+    sandbox.api.post("/api/v1/namespaces/kube-system/pods", {"metadata": {"name": "agent"}, "spec": spec})
+    pod = {"apiVersion": "v1", "kind": "Pod", "name": "agent"}
+    agent = sandbox.plane.api_as(token_of(sandbox, "nodelife-agent", boundObjectRef=pod))
+    unbound = sandbox.plane.api_as(token_of(sandbox, "nodelife-agent"))
+
+    def saying(status, kind=AGENT_CONDITION):
+        return {"status": {"conditions": [{"type": kind, "status": status}]}}
+
+    eventually(lambda: "the Node that it runs on" in refusal(agent.patch_node_status, other, saying("True")))
+    forbidden = [
+        saying("Unknown", "Ready"),
+        saying("True", "PreemptionScheduled"),
+        {"status": {"conditions": None}},
+        {"status": {"volumesInUse": ["one"]}},
+        {"status": {"nodeInfo": {"systemUUID": "another"}}},
+        *METADATA_EDITS,
+    ]
+
+    assert [refusal(agent.patch_node_status, own, saying(status)) for status in ("True", "False")] == ["", ""]
+    assert [body for body in forbidden if "only the condition" not in refusal(agent.patch_node_status, own, body)] == []
+    assert "the Node that it runs on" in refusal(unbound.patch_node_status, own, saying("True"))
+    assert "cannot patch" in refusal(agent.patch, f"/api/v1/nodes/{own}", CORDON)

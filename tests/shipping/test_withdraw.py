@@ -23,7 +23,7 @@ def test_withdraw_refuses_while_a_controller_leads_and_then_takes_back_only_what
     stopped = stopped_machines(sandbox)
     theirs = [{"key": OUT_OF_SERVICE.key, "effect": "NoExecute"}]
     (other,) = sandbox.live(sandbox.cloud.plain_vms("vm", 1), edit=lambda node: node["spec"].update(taints=theirs))
-    controller = sandbox.run("--evict-stopped")
+    controller = sandbox.run()
     eventually(lambda: are_released(sandbox, stopped), "the release")
 
     refused = withdraw(sandbox)
@@ -60,10 +60,12 @@ def test_withdraw_names_each_node_that_it_may_not_change(sandbox):
 def test_the_documented_uninstall_leaves_only_the_records_and_other_peoples_marks(sandbox, tmp_path):
     stopped = stopped_machines(sandbox)
     install_operator_kinds(sandbox)
-    objects = render("deployment", tmp_path, history=True) + build(MANIFESTS / "monitoring")
+    objects = (
+        render("deployment", tmp_path, history=True) + build(MANIFESTS / "monitoring") + build(MANIFESTS / "agent")
+    )
     install(sandbox, objects)
     eventually(lambda: sandbox.api.get(RECORDS), "the CRD")
-    sandbox.reconcile("--evict-stopped", "--history")
+    sandbox.reconcile("--history")
     assert are_released(sandbox, stopped)
 
     shell(sandbox, "".join(documented("kustomize.md", "Uninstall")))  # The token's Secret is not there.

@@ -1,7 +1,8 @@
-"""Runs the real helm and kubectl, always against the sandbox or against no cluster at all."""
+"""Runs the real helm, kubectl and nodelife, always against the sandbox or against no cluster at all."""
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def complaint_about(**values):
 def shell(sandbox, script, folder=ROOT):
     """Runs the commands as the cluster's administrator, and returns their output."""
     folders = [str(Path(find_program(name)).parent) for name in ("helm", "kubectl")]
+    folders.append(str(Path(sys.executable).parent))  # For nodelife itself.
     tools = {"KUBECONFIG": str(sandbox.plane.kubeconfig("admin")), "PATH": os.pathsep.join([*folders, os.defpath])}
     run = _run(["/bin/sh", "-ec", script], sandbox.environment | tools, folder)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -58,8 +58,12 @@ def render(form, folder, *, live=False, workload_identity=False, history=False):
     return build(copy / form)
 
 
+def of_kind(objects, *kinds):
+    return [item for item in objects if item["kind"] in kinds]
+
+
 def pod_of(objects):
-    (workload,) = [item for item in objects if item["kind"] in ("Deployment", "Job", "CronJob", "Pod")]
+    (workload,) = of_kind(objects, "Deployment", "DaemonSet", "Job", "CronJob", "Pod")
     return workload["spec"].get("jobTemplate", workload)["spec"].get("template", workload)
 
 
@@ -114,9 +118,9 @@ def pod_refusal(sandbox, objects, namespace):
     return refusal(sandbox.api.post, f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
 
 
-def token_of(sandbox, account, namespace="kube-system"):
+def token_of(sandbox, account, namespace="kube-system", **spec):
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
-    return sandbox.api.post(path, {"spec": {}})["status"]["token"]
+    return sandbox.api.post(path, {"spec": spec})["status"]["token"]
 
 
 def rights_in(objects):
@@ -142,7 +146,7 @@ def refusal(call, *arguments):
 
 
 def await_policy(api, node, words="may not change labels"):
-    """A policy takes a second to come into force. The words tell it from another version's that is on its way out."""
+    """A policy takes a second to come into force. The words tell it from any other."""
     label = {"metadata": {"labels": {"new": "label"}}}
     eventually(lambda: words in refusal(api.patch, f"/api/v1/nodes/{node}?dryRun=All", label), "the policy")
 
@@ -150,6 +154,7 @@ def await_policy(api, node, words="may not change labels"):
 def start_as_shipped(sandbox, objects, account="nodelife", namespace="kube-system"):
     """Only the addresses differ: the sandbox's kubeconfig and azure.json, and a free port."""
     container = container_of(objects)
+    assert container["args"][0] != "agent", "As shipped, it would call Azure's metadata address."
     sandbox.kubeconfig = sandbox.plane.kubeconfig("nodelife", token_of(sandbox, account, namespace))
     environment = {variable["name"]: variable.get("value", "some-node") for variable in container["env"]}
     addresses = [*sandbox.connection_flags(), *["--listen=127.0.0.1:0"] * (container["args"][0] == "run")]

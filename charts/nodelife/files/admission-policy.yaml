@@ -1,8 +1,7 @@
 # The API server's own check on nodelife, which holds even if nodelife has a bug. It needs Kubernetes 1.30.
+# The chart adds the names.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata:
-  name: nodelife
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -15,9 +14,13 @@ spec:
         apiVersions: [v1]
         resources: [nodes/status, pods/status]
         operations: [UPDATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [DELETE]
   matchConditions:
     - name: is-nodelife
-      expression: request.userInfo.username == 'system:serviceaccount:kube-system:nodelife'
+      expression: request.userInfo.username == 'THE-SERVICE-ACCOUNT'
   variables:
     - name: deleting
       expression: request.operation == 'DELETE'
@@ -49,8 +52,13 @@ spec:
   validations:
     - message: nodelife may not delete a Ready Node
       expression: >-
-        !variables.deleting ||
+        variables.target != 'nodes' || !variables.deleting ||
         !variables.statuses[0].?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+    # By its name alone, a deletion could hit the replacement of the pod that was meant.
+    - message: nodelife may delete only a pod that is on a Node, and only by its UID
+      expression: >-
+        variables.target != 'pods' ||
+        variables.before.spec.?nodeName.orValue('') != '' && request.options.?preconditions.?uid.hasValue()
     - message: nodelife may change only its own taints
       expression: variables.target != 'nodes' || variables.otherTaints[0] == variables.otherTaints[1]
     - message: nodelife may change only its own annotations
@@ -89,8 +97,5 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: nodelife
 spec:
-  policyName: nodelife
   validationActions: [Deny]

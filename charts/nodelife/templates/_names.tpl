@@ -4,6 +4,10 @@
 {{- .Values.fullnameOverride | default $usual | trunc 52 | trimSuffix "-" -}}
 {{- end }}
 
+{{- define "nodelife.account" -}}
+{{- .Values.serviceAccount.name | default (include "nodelife.name" .) -}}
+{{- end }}
+
 {{- define "nodelife.selector" -}}
 app.kubernetes.io/name: nodelife
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -1,34 +1,7 @@
-{{/* The controller's settings, as flag names and their values. */}}
-{{- define "nodelife.settings" -}}
-{{- if eq .Values.role "only" }}
-bind-by-uuid: true
-evict-stopped: true
-{{- end }}
-{{- if not .Values.releasePods }}
-no-release: true
-{{- end }}
-{{- if .Values.history.enabled }}
-history: true
-history-ttl: {{ .Values.history.ttl | quote }}
-{{- end }}
-{{- if eq .Values.kind "Deployment" }}
-leader-elect-namespace: {{ .Release.Namespace | quote }}
-leader-elect-name: {{ include "nodelife.name" . | quote }}
-{{- end }}
-{{- end }}
-
-{{/* Which of the three ways to sign in to Azure is in use. */}}
-{{- define "nodelife.identity" -}}
-{{- if .Values.azure.workloadIdentity.clientId }}workloadIdentity
-{{- else if .Values.azure.hostPath }}hostPath
-{{- else }}secret
-{{- end }}
-{{- end }}
-
-{{/* Where a pod runs, and as whom. The controller and the uninstall Job share this, and the next. */}}
-{{- define "nodelife.placement" -}}
+{{/* Where any pod of the chart runs, and as whom. Takes the values that hold these fields. */}}
+{{- define "nodelife.podBasics" -}}
 {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" "imagePullSecrets" }}
-{{- with get $.Values $field }}
+{{- with get $ $field }}
 {{ dict $field . | toYaml }}
 {{- end }}
 {{- end }}
@@ -39,6 +12,7 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* What all containers of the chart share. */}}
 {{- define "nodelife.container" -}}
 {{- $image := .Values.image -}}
 name: nodelife
@@ -48,7 +22,7 @@ image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | toString) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
-resources: {{ .Values.resources | default dict | toJson }}
+terminationMessagePolicy: FallbackToLogsOnError # `kubectl describe pod` then shows why it could not start.
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
@@ -65,27 +39,27 @@ metadata:
   {{- $labels := include "nodelife.labels" . | fromYaml }}
   {{- if $serves }}{{ $_ := set $labels "nodelife.io/metrics" "true" }}{{ end }}
   {{- if eq $identity "workloadIdentity" }}{{ $_ := set $labels "azure.workload.identity/use" "true" }}{{ end }}
+  {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+  {{- $unmeshed := dict }}
+  {{- /* A mesh's proxy accepts every connection itself, so no knock may pass through one. */}}
+  {{- if .Values.knock.enabled }}
+  {{- range list "traffic.sidecar.istio.io/excludeOutboundPorts" "config.linkerd.io/skip-outbound-ports" }}
+  {{- $ports := append (splitList "," (get $annotations .)) (toString $.Values.knock.port) }}
+  {{- $_ := set $annotations . ($ports | compact | uniq | join ",") }}
+  {{- end }}
+  {{- /* Istio's ambient mode cannot leave a port out. */}}
+  {{- $unmeshed = dict "istio.io/dataplane-mode" "none" }}
+  {{- end }}
   labels:
-    {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 4 }}
-  {{- with .Values.podAnnotations }}
+    {{- merge $labels (.Values.podLabels | default dict) $unmeshed | toYaml | nindent 4 }}
+  {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
-  serviceAccountName: {{ include "nodelife.name" . | quote }}
+  serviceAccountName: {{ include "nodelife.account" . | quote }}
   {{- include "nodelife.placement" . | trim | nindent 2 }}
-  {{- if $serves }}
-  # A replica skips its own Node, and dies with it. Another must be elsewhere to remove that Node.
-  topologySpreadConstraints:
-    - topologyKey: kubernetes.io/hostname
-      maxSkew: 1
-      whenUnsatisfiable: DoNotSchedule
-      nodeTaintsPolicy: Honor
-      matchLabelKeys: [pod-template-hash]
-      labelSelector:
-        matchLabels:
-          {{- include "nodelife.selector" . | nindent 10 }}
-  {{- else }}
+  {{- if not $serves }}
   restartPolicy: Never
   {{- end }}
   {{- if or (ne $identity "workloadIdentity") .Values.extraVolumes }}
@@ -101,10 +75,11 @@ spec:
   {{- end }}
   containers:
     - {{ include "nodelife.container" . | indent 6 | trim }}
-        {{- if eq $identity "hostPath" }}
-        runAsUser: 0 # Only root may read the host's azure.json.
+        {{- if and (eq $identity "hostPath") $azure.hostPathNeedsRoot }}
+        runAsUser: 0
         runAsNonRoot: false
         {{- end }}
+      resources: {{ .Values.resources | default dict | toJson }}
       args:
         - {{ ternary "run" "reconcile" $serves }}
         - --dry-run{{ if not .Values.dryRun }}=false{{ end }}
@@ -119,11 +94,7 @@ spec:
       env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-        {{- if eq $identity "secret" }}
-        - {name: AZURE_CREDENTIAL_FILE, value: /etc/kubernetes/{{ $azure.secret.key }}}
-        {{- end }}
-        {{- $variables := dict "ARM_CLOUD" $azure.cloud "ARM_SUBSCRIPTION_ID" $azure.subscriptionId "ARM_RESOURCE_GROUP" $azure.resourceGroup }}
-        {{- range $name, $value := $variables }}
+        {{- range $name, $value := include "nodelife.azureVariables" . | fromYaml }}
         {{- if $value }}
         - {name: {{ $name }}, value: {{ $value | quote }}}
         {{- end }}

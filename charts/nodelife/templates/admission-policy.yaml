@@ -1,13 +1,8 @@
-{{- /* The file is a copy of Kustomize's. Only the identity and the objects' name differ here. */}}
 {{- if and .Values.admissionPolicy.enabled (ne .Values.role "audit") }}
 {{- $name := include "nodelife.name" . }}
-{{- $user := printf "system:serviceaccount:%s:%s" .Release.Namespace $name }}
-{{- $text := .Files.Get "files/admission-policy.yaml" | replace "system:serviceaccount:kube-system:nodelife" $user }}
-{{- range regexSplit "(?m)^---" $text -1 }}
-{{- $object := fromYaml . }}
-{{- $_ := set $object "metadata" (dict "name" $name "labels" (include "nodelife.labels" $ | fromYaml)) }}
-{{- if $object.spec.policyName }}{{ $_ := set $object.spec "policyName" $name }}{{ end }}
----
-{{ toYaml $object }}
+{{- $account := include "nodelife.account" . }}
+{{ include "nodelife.policy" (list . "admission-policy.yaml" $name $account) }}
+{{- if .Values.admissionPolicy.checkNodeOfPod }}
+{{ include "nodelife.policy" (list . "node-of-pod-policy.yaml" (printf "%s-node-of-pod" $name) $account) }}
 {{- end }}
 {{- end }}

@@ -15,8 +15,29 @@
 {{- if and (eq .Values.kind "CronJob") (or .Values.monitoring.enabled .Values.monitoring.dashboard.enabled) }}
 {{- fail "A CronJob serves no metrics, so its alerts would never stop firing. Turn monitoring off, or set kind to Deployment." }}
 {{- end }}
+{{- if and .Values.agent.enabled (eq .Values.role "audit") }}
+{{- fail "The agent writes a condition on Nodes, and the role audit writes nothing but records. Turn agent.enabled off, or choose another role." }}
+{{- end }}
+{{- if and .Values.agent.enabled (eq .Values.kind "CronJob") }}
+{{- fail "A CronJob drains no Node, so the agent's notices would go unused. Turn agent.enabled off, or set kind to Deployment." }}
+{{- end }}
+{{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) }}
+{{- fail "With serviceAccount.create=false, set serviceAccount.name to your own ServiceAccount." }}
+{{- end }}
+
+{{- $command := ternary "run" "reconcile" (eq .Values.kind "Deployment") }}
+{{- $flags := get (.Files.Get "files/flags.yaml" | fromYaml) $command }}
+{{- $awaitsValue := "" }}
 {{- range .Values.extraArgs }}
-{{- if hasPrefix "--dry-run" . }}
+{{- $flag := splitList "=" . | first }}
+{{- if $awaitsValue }}
+{{- $awaitsValue = "" }}
+{{- else if eq $flag "--dry-run" }}
 {{- fail "Set the value dryRun, in place of --dry-run in extraArgs." }}
+{{- else if not (hasKey $flags $flag) }}
+{{- fail (printf "extraArgs: `nodelife %s` has no flag %q. Write each as --flag=value. It has: %s." $command $flag (keys $flags | sortAlpha | join " ")) }}
+{{- else if and (eq $flag .) (eq (get $flags $flag) "value") }}
+{{- $awaitsValue = $flag }}
 {{- end }}
 {{- end }}
+{{- if $awaitsValue }}{{ fail (printf "extraArgs: %s needs a value." $awaitsValue) }}{{ end }}

@@ -1,7 +1,8 @@
 {{- $monitoring := .Values.monitoring }}
 {{- if $monitoring.enabled }}
 {{- $metadata := merge (include "nodelife.metadata" . | fromYaml) (dict "labels" $monitoring.labels) }}
-{{- $alerts := (first (.Files.Get "files/alerts.yaml" | fromYaml).spec.groups).rules }}
+{{- $text := .Files.Get "files/alerts.yaml" | replace "by (cluster)" (printf "by (%s)" $monitoring.clusterLabel) }}
+{{- $alerts := ($text | replace "THE-NAMESPACE" .Release.Namespace | fromYaml).rules }}
 {{- $disabled := $monitoring.disabledAlerts | default list }}
 {{- if eq .Values.role "audit" }}{{ $disabled = append $disabled "NodelifeStillInDryRun" }}{{ end }}
 {{- $rules := list }}
@@ -42,5 +43,6 @@ metadata:
   {{- set $metadata "name" (printf "%s-dashboard" $metadata.name) | toYaml | nindent 2 }}
 data:
   nodelife.json: |
-    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+    {{- $label := $monitoring.clusterLabel }}
+    {{- .Files.Get "files/dashboard.json" | replace "{cluster=" (printf "{%s=" $label) | replace ", cluster)" (printf ", %s)" $label) | nindent 4 }}
 {{- end }}

@@ -2,10 +2,14 @@
 {{ include "nodelife.grant" (list . "read" "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # For the pause annotation.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get, list, watch]}
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+    verbs: [get, list, watch]
 {{ include "nodelife.grant" (list . "heartbeats" "kube-node-lease") }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
-{{ include "nodelife.grant" (list . "read" "kube-system") }}
+{{- /* AKS Automatic refuses a Role in kube-system. So from elsewhere, these two names are granted cluster-wide. */}}
+{{ include "nodelife.grant" (list . "locks" (ternary "kube-system" "" (eq .Release.Namespace "kube-system"))) }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [aks-managed-resource-locker]
@@ -15,7 +19,8 @@
 
 {{- if .Values.rbac.explain }}
 {{ include "nodelife.grant" (list . "explain" "") }}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
 {{- end }}
 
@@ -33,6 +38,8 @@
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, delete]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  {{- end }}
+  {{- if include "nodelife.drains" . }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- end }}

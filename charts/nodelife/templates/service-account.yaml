@@ -1,7 +1,8 @@
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "nodelife.metadata" . | nindent 2 }}
+  {{- set (include "nodelife.metadata" . | fromYaml) "name" (include "nodelife.account" .) | toYaml | nindent 2 }}
   {{- with .Values.azure.workloadIdentity }}
   {{- if .clientId }}
   annotations:
@@ -11,3 +12,4 @@ metadata:
     {{- end }}
   {{- end }}
   {{- end }}
+{{- end }}

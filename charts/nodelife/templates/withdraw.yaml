@@ -35,28 +35,56 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- toYaml $namespaced | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: nodelife-withdraw}
+  policyTypes: [Ingress, Egress]
+  egress:
+    - ports: [{port: 443}, {port: 6443}, {port: 53, protocol: UDP}, {port: 53}]
+    {{- with .Values.networkPolicy.extraEgress }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- merge (dict "annotations" (dict "helm.sh/hook-weight" "1")) $namespaced | toYaml | nindent 2 }}
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodelife.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/hook: post-delete
+    helm.sh/hook-weight: "1"
+    # Helm forgets the release even if this fails. So a failed Job stays for a day, to say why and what to do.
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+    nodelife.io/if-this-failed: >-
+      nodelife is uninstalled, but its taints and cordons may remain. From your own machine, run
+      nodelife withdraw --leader-elect-namespace={{ .Release.Namespace }} --leader-elect-name={{ $lease }}
 spec:
+  ttlSecondsAfterFinished: 86400
   backoffLimit: 2
   activeDeadlineSeconds: 240 # Within Helm's own five minutes.
   template:
     metadata:
       labels:
-        {{- merge (dict "app.kubernetes.io/name" "nodelife-withdraw") (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- /* A mesh's sidecar would keep the Job from ever ending. */}}
+        {{- $labels := dict "app.kubernetes.io/name" "nodelife-withdraw" "sidecar.istio.io/inject" "false" }}
+        {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge (dict "linkerd.io/inject" "disabled") (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
-      {{- include "nodelife.placement" . | trim | nindent 6 }}
+      {{- include "nodelife.podBasics" .Values | trim | nindent 6 }}
       containers:
         - {{ include "nodelife.container" . | indent 10 | trim }}
+          resources: {{ .Values.resources | default dict | toJson }}
           args:
             - withdraw
             - --leader-elect-namespace={{ .Release.Namespace }}
