@@ -6,6 +6,8 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from nodelife.sandbox.cloud import Vm
@@ -13,13 +15,40 @@ from nodelife.sandbox.world import World, wait_until
 
 Figures = dict[str, float]
 _LARGEST_SCALE_SET = 1000
+WARM_UP = 15
+
+
+class Role(Enum):
+    ALONE = "alone"
+    SIDECAR = "sidecar"  # Beside a cloud-controller-manager whose lifecycle controller is off.
+    BESIDE = "beside-upstream"  # With that controller on, as on AKS.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        user, system = self._proc("stat").read_text().rpartition(") ")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def status(self, field: str) -> int:
+        lines = dict(line.split(":", 1) for line in self._proc("status").read_text().splitlines())
+        return int(lines[field].split()[0])
+
+    def sockets(self) -> int:
+        return sum(descriptor.is_socket() for descriptor in self._proc("fd").iterdir())
+
+    def _proc(self, name: str) -> Path:
+        return Path("/proc", str(self.pid), name)
 
 
 class Bench:
+    usage: Usage
     _controller: subprocess.Popen[bytes]
 
-    def __init__(self, world: World, command: Sequence[str], nodes: int) -> None:
-        self.world, self.nodes, self._command = world, nodes, command
+    def __init__(self, world: World, command: Sequence[str], nodes: int, timeout: float) -> None:
+        self.world, self.nodes, self.timeout, self._command = world, nodes, timeout, command
         self.live: list[Vm] = []
         # Upstream's controller needs these, and reaches the simulator's managed identity without a login host.
         extra = {"vmType": "vmss", "useManagedIdentityExtension": True, "useInstanceMetadata": False}
@@ -38,6 +67,15 @@ class Bench:
 
     def start(self) -> None:
         self._controller = self.world.start(self._command)
+        self.usage = Usage(self._controller.pid)
+
+    def start_as(self, role: Role) -> None:
+        """With the scheduler, Kubernetes' controllers and the role's neighbour."""
+        self.fill()
+        self.world.run_workloads()
+        if role is not Role.ALONE:
+            self.world.start_neighbour(lifecycle=role is Role.BESIDE)
+        self.start()
 
     def until(self, condition: Callable[[], object], seconds: float, what: str) -> float:
         def reached() -> object:
@@ -47,6 +85,19 @@ class Bench:
             return condition()
 
         return wait_until(reached, seconds, what, pause=0.25)
+
+    def time(self, since: float, milestones: dict[str, Callable[[], bool]]) -> Figures:
+        """Waits for each milestone, and returns the seconds that it took."""
+        figures = Figures()
+
+        def all_reached() -> bool:
+            for name, is_reached in milestones.items():
+                if name not in figures and is_reached():
+                    figures[name] = time.monotonic() - since
+            return len(figures) == len(milestones)
+
+        self.until(all_reached, self.timeout, " and ".join(milestones))
+        return {name: figures[name] for name in milestones}
 
     def idle(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -66,17 +117,3 @@ class Bench:
     @property
     def throttled(self) -> int:
         return sum(request.status == 429 for request in self.world.arm.requests)
-
-    def cpu_seconds(self) -> float:
-        user, system = self._proc("stat").read_text().rpartition(") ")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-    def status(self, field: str) -> int:
-        lines = dict(line.split(":", 1) for line in self._proc("status").read_text().splitlines())
-        return int(lines[field].split()[0])
-
-    def sockets(self) -> int:
-        return sum(descriptor.is_socket() for descriptor in self._proc("fd").iterdir())
-
-    def _proc(self, name: str) -> Path:
-        return Path("/proc", str(self._controller.pid), name)

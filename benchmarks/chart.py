@@ -47,7 +47,7 @@ def _shapes(series: dict[str, Figures], bottom: float) -> Iterator[str]:
 
 def main(ours_path: str, upstream_path: str, chart_path: str) -> None:
     ours, upstream = (json.loads(Path(path).read_text()) for path in (ours_path, upstream_path))
-    series = {label: ours[role][min(ours[role], key=int)] for role, label in _ROLES.items()}
+    series = {label: ours[role]["100"] for role, label in _ROLES.items()}
     series["Azure's alone *"] = upstream["recovery"]
     bottom = _TOP + (len(_MILESTONES) * (len(series) + 1) - 1) * _BAR
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {bottom + 48}" font-family="sans-serif" '

@@ -66,9 +66,9 @@ def churn(bench: Bench) -> Figures:
         for mark in [mark for mark, at in marks.items() if time.monotonic() - began >= at]:
             del marks[mark]
             usage = {
-                "mib": bench.status("VmRSS") / 1024,
-                "threads": bench.status("Threads"),
-                "sockets": bench.sockets(),
+                "mib": bench.usage.status("VmRSS") / 1024,
+                "threads": bench.usage.status("Threads"),
+                "sockets": bench.usage.sockets(),
             }
             figures |= {f"{what}_{mark}": value for what, value in usage.items()}
         if not marks:

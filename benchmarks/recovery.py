@@ -1,118 +1,98 @@
-"""How soon the workloads of a dead machine run on another, under Kubernetes' own scheduler and controllers."""
+"""How soon the workloads of a dead machine run on another, under Kubernetes' own scheduler and controllers.
+
+Three machines meet the same trouble, just after a heartbeat: under a ReplicaSet, a StatefulSet, and one with a disk.
+"""
 
 import time
-from collections.abc import Callable, Sequence
 
 from benchmarks.bench import Bench, Figures
-from nodelife.sandbox.cloud import Vm
-from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy
-from nodelife.sandbox.world import wait_until
+from benchmarks.pool import PODS_EACH, Pool, forty_busy_machines, lost_replacements
+from nodelife.sandbox.ports import Answer
+from nodelife.sandbox.workloads import ATTACHMENTS
 
 _WORKLOADS = {"replica-set": "ReplicaSet", "stateful-set": "StatefulSet", "with-disk": "StatefulSet"}
-_MACHINES_LOST, _PODS_EACH = 40, 30
-_WARM_UP = 15
-_LONGEST = 900
+_DELETION_SECONDS, _HUNG_SECONDS = 60, 120
 
 
-def alone(bench: Bench) -> Figures:
-    """Three machines die under a ReplicaSet, a StatefulSet, and a StatefulSet with a disk."""
-    world = bench.world
-    pool = world.cloud.scale_set("apps", 20)
-    dead = world.kubelets.register(pool[: len(_WORKLOADS)])
-    bench.join(pool[len(dead) :])
-    bench.fill()
-    world.run_workloads()
-    for (app, kind), vm in zip(_WORKLOADS.items(), dead, strict=True):
-        deploy(world.api, kind, app, prefer=vm.hostname, with_disk=app == "with-disk")
-    names = _start(bench, dead, len(dead))
-    died_at = _kill(bench, dead)
-
-    def moved_at(app: str) -> float:
-        return next((pod.running_at or 0 for pod in world.pods.running(app) if pod.node not in names), 0)
-
-    deletion = _time(bench, died_at, {"nodes_deleted_s": lambda: not world.present(dead)})
-    bench.until(lambda: all(map(moved_at, _WORKLOADS)), _LONGEST, "the workloads' move")
-    figures = {f"{app.replace('-', '_')}_s": moved_at(app) - died_at for app in _WORKLOADS}
-    put_back = sum(pod.node in names for pod in world.pods.placements()) - len(dead)
-    return figures | deletion | {"put_back": put_back} | _lost_replacements(bench, names)
+def deleted(bench: Bench) -> Figures:
+    pool, died_at = _go_dark(bench)
+    bench.world.cloud.delete(*pool.doomed)
+    deletion = bench.time(died_at, {"nodes_deleted_s": lambda: not bench.world.present(pool.doomed)})
+    return _moves(pool, died_at) | deletion
 
 
-def sidecar(bench: Bench) -> Figures:
-    """The same beside a cloud-controller-manager whose lifecycle controller is off."""
-    bench.world.start_neighbour(lifecycle=False)
-    return alone(bench)
+def deleting(bench: Bench) -> Figures:
+    """Azure shows the machines as running and Deleting for a minute."""
+    pool, died_at = _go_dark(bench)
+    for vm in pool.doomed:
+        vm.provisioning = "Deleting"
+    bench.idle(_DELETION_SECONDS)
+    bench.world.cloud.delete(*pool.doomed)
+    return _moves(pool, died_at)
 
 
-def beside_upstream(bench: Bench) -> Figures:
-    """The same with its lifecycle controller on, as on AKS."""
-    bench.world.start_neighbour(lifecycle=True)
-    return alone(bench)
+def stopped(bench: Bench) -> Figures:
+    pool, _ = _go_dark(bench)
+    return _power_off(bench, pool, "deallocated")
+
+
+def hung(bench: Bench) -> Figures:
+    """They hang for two minutes. The clock starts at their power-off, just after a check by the controller."""
+    pool, _ = _go_dark(bench)
+    bench.idle(_HUNG_SECONDS)
+    requests, scale_set = bench.world.arm.requests, pool.doomed[0].owner.id.lower()
+    seen = len(requests)
+    bench.until(lambda: any(r.path.startswith(scale_set) for r in requests[seen:]), bench.timeout, "a check")
+    if any(pod.deleted_at for pod in pool.first()):
+        raise RuntimeError("a pod was deleted from a machine that was only hung")
+    return _power_off(bench, pool, "stopped")
+
+
+def node_deleted_first(bench: Bench) -> Figures:
+    """Someone deletes the Nodes two seconds after their machines."""
+    pool, died_at = _go_dark(bench)
+    bench.world.cloud.delete(*pool.doomed)
+    bench.idle(2)
+    for name in pool.names:
+        bench.world.api.delete(f"/api/v1/nodes/{name}")
+    return _moves(pool, died_at)
 
 
 def forty_machines(bench: Bench) -> Figures:
-    """Forty machines die at once, beside a cloud-controller-manager. Each has 30 pods, and one of those a disk."""
-    world, api = bench.world, bench.world.api
-    dead = world.kubelets.register(world.cloud.scale_set("spot", _MACHINES_LOST))
-    bench.fill()
-    _spread_replica_set(bench, dead, _PODS_EACH - 1)
-    for number, vm in enumerate(dead):
-        deploy(api, "StatefulSet", f"database{number}", prefer=vm.hostname, with_disk=True)
-    world.run_workloads()
-    world.start_neighbour(lifecycle=False)
-    total = len(dead) * _PODS_EACH
-    names = _start(bench, dead, total)
-    died_at = _kill(bench, dead)
+    """Forty machines of 30 pods die at once."""
+    world, dead = bench.world, forty_busy_machines(bench)
+    names = {vm.hostname for vm in dead}
+    world.destroy(dead)
 
     def moved(prefix: str) -> int:
         return sum(pod.node not in names and pod.app.startswith(prefix) for pod in world.pods.running())
 
     milestones = {
         "pods_gone_s": lambda: not world.pods.count_on(names),
-        "disks_detached_s": lambda: all(a["spec"]["nodeName"] not in names for a in api.get(ATTACHMENTS)["items"]),
+        "disks_detached_s": lambda: all(
+            a["spec"]["nodeName"] not in names for a in world.api.get(ATTACHMENTS)["items"]
+        ),
         "databases_running_s": lambda: moved("database") == len(dead),
-        "all_running_s": lambda: moved("") == total,
+        "all_running_s": lambda: moved("") == len(dead) * PODS_EACH,
     }
-    return _time(bench, died_at, milestones) | _lost_replacements(bench, names)
+    return bench.time(time.monotonic(), milestones) | lost_replacements(world.pods.placements(), names)
 
 
-def _lost_replacements(bench: Bench, dead: set[str]) -> Figures:
-    """Kubernetes evicts by name, so a late eviction can hit the pod that a StatefulSet made in place of the old one."""
-    lost = [pod for pod in bench.world.pods.placements() if pod.node not in dead and pod.stopping_at]
-    return {"replacements_deleted": len(lost), "of_those_running": sum(pod.running_at is not None for pod in lost)}
+def _go_dark(bench: Bench) -> tuple[Pool, float]:
+    pool = Pool(bench, len(_WORKLOADS))
+    for (app, kind), vm in zip(_WORKLOADS.items(), pool.doomed, strict=True):
+        pool.deploy(kind, app, vm, with_disk=app == "with-disk")
+    pool.settle()
+    bench.world.kubelets.stall(pool.doomed, Answer.DARK, last_heartbeat_now=True)
+    return pool, time.monotonic()
 
 
-def _spread_replica_set(bench: Bench, vms: Sequence[Vm], each: int) -> None:
-    """Makes the pods itself, before the controllers start, so that each machine has the same number."""
-    made = deploy(bench.world.api, "ReplicaSet", "web", replicas=len(vms) * each)
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": made["metadata"]["uid"]}
-    template = made["spec"]["template"]
-    metadata = template["metadata"] | {"generateName": "web-", "ownerReferences": [owner | {"controller": True}]}
-    for vm in list(vms) * each:
-        bench.world.api.post(PODS, {"metadata": metadata, "spec": template["spec"] | {"nodeName": vm.hostname}})
+def _power_off(bench: Bench, pool: Pool, power: str) -> Figures:
+    bench.live += pool.doomed  # Their Nodes must stay.
+    for vm in pool.doomed:
+        vm.power = power
+    return _moves(pool, time.monotonic())
 
 
-def _start(bench: Bench, doomed: Sequence[Vm], pods: int) -> set[str]:
-    """Starts the controller once the pods run on the doomed machines, and returns those machines' Node names."""
-    names, running = {vm.hostname for vm in doomed}, bench.world.pods.running
-    wait_until(lambda: sum(pod.node in names for pod in running()) == pods, 300, "the workloads' start", pause=0.5)
-    bench.start()
-    bench.idle(_WARM_UP)
-    return names
-
-
-def _kill(bench: Bench, vms: Sequence[Vm]) -> float:
-    bench.world.destroy(vms)
-    return time.monotonic()
-
-
-def _time(bench: Bench, since: float, milestones: dict[str, Callable[[], bool]]) -> Figures:
-    figures = Figures()
-
-    def all_reached() -> bool:
-        for name, is_reached in milestones.items():
-            if name not in figures and is_reached():
-                figures[name] = time.monotonic() - since
-        return len(figures) == len(milestones)
-
-    bench.until(all_reached, _LONGEST, "the recovery")
-    return {name: figures[name] for name in milestones}
+def _moves(pool: Pool, since: float) -> Figures:
+    return {f"{app.replace('-', '_')}_s": pool.moved_at(app) - since for app in _WORKLOADS} | pool.mishaps()

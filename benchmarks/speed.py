@@ -34,19 +34,12 @@ def _recovery(bench: Bench, *, warm: bool) -> Figures:
     bench.start()
     bench.idle(15)
     world.destroy([web, database])
-    died_at, figures = time.monotonic(), Figures()
     milestones = {
         "pod_evicted_s": lambda: is_evicted(api, "web"),
         "node_deleted_s": lambda: api.node(web.hostname) is None,
         "disk_released_s": lambda: api.get(attachment) is None,
     }
-
-    def all_reached() -> bool:
-        reached = [name for name in milestones.keys() - figures.keys() if milestones[name]()]
-        figures.update(dict.fromkeys(reached, time.monotonic() - died_at))
-        return len(figures) == len(milestones)
-
-    bench.until(all_reached, 1500, "the recovery")
+    figures = bench.time(time.monotonic(), milestones)
     bench.until_deleted([web, database])
     return figures
 
@@ -59,14 +52,14 @@ def deleted_scale_set(bench: Bench) -> Figures:
     bench.start()
     seconds = bench.until_deleted(ghosts)
     bench.idle(15)
-    reads, cpu = bench.reads, bench.cpu_seconds()
+    reads, cpu = bench.reads, bench.usage.cpu_seconds()
     time.sleep(_QUIET_SECONDS)
     return {
         "ghosts": len(ghosts),
         "seconds": seconds,
         "reads": reads,
-        "peak_mib": bench.status("VmHWM") / 1024,
-        "quiet_cpu_percent": (bench.cpu_seconds() - cpu) / _QUIET_SECONDS * 100,
+        "peak_mib": bench.usage.status("VmHWM") / 1024,
+        "quiet_cpu_percent": (bench.usage.cpu_seconds() - cpu) / _QUIET_SECONDS * 100,
         "quiet_reads": bench.reads - reads,
     }
 

@@ -5,6 +5,7 @@ from nodelife.sandbox.store import Json
 
 PODS = "/api/v1/namespaces/default/pods"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+STOP_SECONDS = "sandbox.invalid/stop-seconds"
 _CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 _VOLUMES = "/api/v1/persistentvolumes"
 _IMAGE = "images.invalid/main"
@@ -12,7 +13,15 @@ _DRIVER = "disk.sandbox.invalid"
 
 
 def deploy(
-    api: Api, kind: str, name: str, *, prefer: str = "", with_disk: bool = False, replicas: int = 1, **pod_spec: object
+    api: Api,
+    kind: str,
+    name: str,
+    *,
+    prefer: str = "",
+    with_disk: bool = False,
+    replicas: int = 1,
+    stop_seconds: float | None = None,
+    **pod_spec: object,
 ) -> Json:
     """Creates a Deployment, ReplicaSet, StatefulSet, DaemonSet or Job whose pods have the label `app=name`.
 
@@ -22,7 +31,8 @@ def deploy(
     if prefer:
         wishes = [{"weight": 100, "preference": _only(prefer)}]
         pod["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wishes}}
-    spec: Json = {"template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
+    annotations = {} if stop_seconds is None else {STOP_SECONDS: str(stop_seconds)}
+    spec: Json = {"template": {"metadata": {"labels": {"app": name}, "annotations": annotations}, "spec": pod}}
     if kind == "Job":
         pod["restartPolicy"] = "Never"
     else:

@@ -11,6 +11,7 @@ from nodelife.sandbox.cluster.containers import Containers
 from nodelife.sandbox.cluster.mirror import Mirror, condition, if_unchanged, repeat, tried_again_later
 from nodelife.sandbox.kubelets import Kubelets
 from nodelife.sandbox.store import Json
+from nodelife.sandbox.workloads import STOP_SECONDS
 
 _START_SECONDS = 1.0
 _ENDED = ("Succeeded", "Failed")
@@ -25,6 +26,7 @@ class Placement:
     node: str
     runnable_at: float | None = None
     running_at: float | None = None
+    deleted_at: float | None = None  # When the API server first showed it as being deleted.
     stopping_at: float | None = None
     ended_cleanly: bool = False  # It was told to stop, and did so within its grace and while its machine ran.
 
@@ -34,7 +36,7 @@ class Pods:
 
     def __init__(self, api: Api, kubelets: Kubelets, containers: Containers, stopped: threading.Event) -> None:
         self._api, self._kubelets, self._containers = api, kubelets, containers
-        self.stop_seconds = 1.0  # What a workload needs to end cleanly.
+        self.stop_seconds = 1.0  # What a workload needs to end cleanly, unless it was deployed with its own.
         self._placements: dict[str, Placement] = {}
         self._nodes = Mirror(api, "/api/v1/nodes", stopped)
         self._claims = Mirror(api, "/api/v1/persistentvolumeclaims", stopped)
@@ -62,6 +64,8 @@ class Pods:
             placement = self._placements.setdefault(metadata["uid"], new)
             if placement.running_at is None and pod["status"]["phase"] == "Running":
                 placement.running_at = time.monotonic()
+            if placement.deleted_at is None and _is_deleted(pod):
+                placement.deleted_at = time.monotonic()
 
     def _step(self) -> None:
         by_node = defaultdict(list)
@@ -92,8 +96,9 @@ class Pods:
         if _is_deleted(pod):
             placement.stopping_at = placement.stopping_at or now
             grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-            if self._containers.stop(pod) and now - placement.stopping_at >= min(grace, self.stop_seconds):
-                placement.ended_cleanly |= grace >= self.stop_seconds
+            needed = float(pod["metadata"].get("annotations", {}).get(STOP_SECONDS, self.stop_seconds))
+            if self._containers.stop(pod) and now - placement.stopping_at >= min(grace, needed):
+                placement.ended_cleanly |= grace >= needed
                 self._finish_deletion(pod)
         elif pod["status"]["phase"] not in _ENDED and (placement.runnable_at or self._has_its_disks(pod, node)):
             placement.runnable_at = placement.runnable_at or now
