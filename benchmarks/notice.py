@@ -21,8 +21,8 @@ def announced(bench: Bench) -> Figures:
     pool.deploy("StatefulSet", "with-disk", pool.doomed[0], with_disk=True)
     pool.settle()
     began = _preempt(bench, pool.doomed, _FULL_NOTICE)
-    moved_at = pool.moved_at("with-disk")
-    return {"first_eviction_s": pool.first()[0].deleted_at - began, "with_disk_s": moved_at - began} | pool.mishaps()
+    move = pool.move("with-disk", began)
+    return {"first_eviction_s": pool.first()[0].deleted_at - began} | move | pool.mishaps()
 
 
 def clean_endings(bench: Bench, notice: int) -> Figures:

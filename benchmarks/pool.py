@@ -43,14 +43,15 @@ class Pool:
         """The pods that were put on the doomed machines."""
         return [pod for pod in self._placements(app) if pod.node in self.names]
 
-    def moved_at(self, app: str) -> float:
-        """Waits until the workload runs on another machine."""
+    def move(self, app: str, since: float) -> Figures:
+        """Waits until the workload runs on another machine. It is `started` there a second before it is Running."""
 
-        def moments() -> list[float]:
-            return [pod.running_at for pod in self._placements(app) if pod.running_at and pod.node not in self.names]
+        def replacement() -> Placement | None:
+            return next((pod for pod in self._placements(app) if pod.running_at and pod.node not in self.names), None)
 
-        self._bench.until(moments, self._bench.timeout, f"the move of {app}")
-        return min(moments())
+        self._bench.until(replacement, self._bench.timeout, f"the move of {app}")
+        pod, key = replacement(), app.replace("-", "_")
+        return {f"{key}_s": pod.running_at - since, f"{key}_started_s": pod.runnable_at - since}
 
     def mishaps(self) -> Figures:
         return {"put_back": len(self.first()) - self._pods} | lost_replacements(self._placements(), self.names)

@@ -95,4 +95,4 @@ def _power_off(bench: Bench, pool: Pool, power: str) -> Figures:
 
 
 def _moves(pool: Pool, since: float) -> Figures:
-    return {f"{app.replace('-', '_')}_s": pool.moved_at(app) - since for app in _WORKLOADS} | pool.mishaps()
+    return {key: value for app in _WORKLOADS for key, value in pool.move(app, since).items()} | pool.mishaps()

@@ -23,6 +23,7 @@ _GROUPS = {
     "Still running": {
         "hang": "Make the machine dark: nothing answers a knock.",
         "stall": "Cut its kubelet off from the API server. It still answers a knock.",
+        "deny": "The same, and Azure falsely answers 404 for it alone.",
         "freeze": "Freeze its kubelet: a knock connects, and hears nothing.",
         "refuse": "Kill its kubelet: a knock is refused.",
         "delete-node": "Delete only its Node.",

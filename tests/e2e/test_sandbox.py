@@ -119,6 +119,7 @@ def test_each_play_does_what_it_says_and_is_undone(sandbox):
         "stop": {"answer": "DARK", "machine": ("deallocated", "Succeeded", False)},
         "hibernate": {"answer": "DARK", "machine": ("deallocated", "Succeeded", True)},
         "hang": {"answer": "DARK"},
+        "deny": {"machine": False},
         "freeze": {"answer": "FROZEN"},
         "refuse": {"answer": "REFUSING"},
         "preempt": {"notices": ["SpotEvictionIncoming"]},

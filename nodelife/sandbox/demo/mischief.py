@@ -27,6 +27,7 @@ _ACTIONS: dict[str, tuple[Callable[..., None], str]] = {
     "stall": (Victim.stall, "Stalled the kubelet on {what}. It still answers a knock, and Azure shows no change."),
     "freeze": (Victim.freeze, "Froze the kubelet on {what}: a knock connects, and hears nothing."),
     "refuse": (Victim.refuse, "Killed the kubelet on {what}: a knock is refused."),
+    "deny": (Victim.deny, "Stalled the kubelet on {what}, which Azure now falsely calls gone."),
     "preempt": (Victim.preempt, "Azure announces that it will evict and delete {what} in {notice}."),
     "reboot": (Victim.reboot, "Azure announces that it will reboot {what} in {notice}, or sooner on approval."),
     "webhook": (Victim.webhook, f"A webhook on {{what}} must now allow every edit of a Node. {_THEN_DELETE}"),
@@ -34,7 +35,7 @@ _ACTIONS: dict[str, tuple[Callable[..., None], str]] = {
     "local-volume": (Victim.local_volume, f"A StatefulSet now has a local volume on {{what}}. {_THEN_DELETE}"),
 }
 _USUAL_NOTICE = {"preempt": 30.0, "reboot": 120.0}
-_STALLS = ("hang", "stall", "freeze", "refuse")
+_STALLS = ("hang", "stall", "freeze", "refuse", "deny")
 
 
 class Mischief:
@@ -64,7 +65,7 @@ class Mischief:
     def _play(self, action: str, name: str, notice: float | None) -> str:
         world, (play, sentence), vms = self._world, _ACTIONS[action], self._machines(name)
         if action != "delete-node" and not (vms := [vm for vm in vms if vm.id.lower() in world.cloud.vms]):
-            raise NodelifeError(f"{name} is deleted. `nodelife play undo {name}` brings it back.")
+            raise NodelifeError(f"{name} is deleted, as Azure has it. `nodelife play undo {name}` brings it back.")
         if action in _STALLS and not (vms := [vm for vm in vms if vm.power == "running"]):
             raise NodelifeError(f"{name} is stopped. `nodelife play undo {name}` starts it.")
         notice = _USUAL_NOTICE.get(action) if notice is None else notice

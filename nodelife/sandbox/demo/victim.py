@@ -65,6 +65,13 @@ class Victim:
     def refuse(self) -> None:
         self.stall(Answer.REFUSING)
 
+    def deny(self) -> None:
+        """Azure loses this one machine, which lives on. No witness can show that up."""
+        kubelets = self._world.kubelets
+        kubelets.forced_answers[self._vm.hostname] = kubelets.answer(self._vm.hostname)
+        self.stall()
+        self._world.cloud.delete(self._vm)
+
     def preempt(self, notice: float) -> None:
         self._announce("Preempt", notice)
         self._after(notice, self.delete)
@@ -129,6 +136,7 @@ class Victim:
         kubelets, vm = self._world.kubelets, self._vm
         was_silent, boots = not kubelets.is_heartbeating(vm.hostname), not kubelets.is_powered(vm.hostname)
         self._steps.clear()
+        kubelets.forced_answers.pop(vm.hostname, None)
         self._world.cloud.add(vm)
         vm.power, vm.provisioning, vm.hibernated = "running", "Succeeded", False
         if boots:
