@@ -2,6 +2,7 @@
 
 import click
 
+from nodelife.cli.agent import agent
 from nodelife.cli.demo import demo
 from nodelife.cli.doctor import doctor
 from nodelife.cli.explain import explain
@@ -18,12 +19,12 @@ from nodelife.core.version import VERSION
 
 @click.group(
     "nodelife",
-    commands=[run, reconcile, status, explain, history, restore, orphans, doctor, withdraw, demo, play],
+    commands=[run, reconcile, agent, status, explain, history, restore, orphans, doctor, withdraw, demo, play],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(VERSION, prog_name="nodelife")
 def main() -> None:
-    """Removes Kubernetes Nodes whose Azure machine is gone, and frees their pods and disks.
+    """Moves workloads off Azure machines that are gone, stopped or about to go.
 
     Start with `nodelife demo`, or with `nodelife doctor` on your own cluster.
 

@@ -32,7 +32,7 @@ def withdraw(**flags: Any) -> Exit:
             click.echo(printable(f"nodelife: {node.name}: {result.failure}"), err=True)
         else:
             done += 1
-            taken = [f"the taint {taint.key}" for taint in node.our_taints]
+            taken = [f"the taint {taint.key}" for taint in withdrawal.our_taints(node)]
             taken += ["the cordon"] * withdrawal.has_our_cordon(node)
             click.echo(printable(f"{node.name}: {', '.join([*taken, 'the annotations'])}"))
     verb = "Would take" if flags["dry_run"] else "Took"

@@ -8,7 +8,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model import node as marks
-from nodelife.core.model.node import Edit, Node
+from nodelife.core.model.node import Edit, Node, Taint
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
@@ -24,6 +24,8 @@ ANNOTATIONS = (
     marks.INSTANCE_ANNOTATION,
     marks.INSTANCE_UUID_ANNOTATION,
     marks.WRONG_ID_ANNOTATION,
+    marks.MARKED_FOR_ANNOTATION,
+    marks.NOTICE_ANNOTATION,
 )
 
 
@@ -52,8 +54,13 @@ def has_our_cordon(node: Node) -> bool:
     return node.cordoned and marks.CORDONED_ANNOTATION in node.annotations
 
 
+def our_taints(node: Node) -> tuple[Taint, ...]:
+    """The drain's taint is ours by its key, and needs no record."""
+    return (*node.our_taints, marks.LEAVING) if marks.LEAVING in node.taints else node.our_taints
+
+
 def _is_marked(node: Node) -> bool:
-    return any(key in node.annotations for key in ANNOTATIONS)
+    return marks.LEAVING in node.taints or any(key in node.annotations for key in ANNOTATIONS)
 
 
 def _refuse_while_led(store: LeaseStore) -> None:
@@ -72,6 +79,6 @@ def _is_outdated(error: BaseException) -> bool:
 @retry(retry=retry_if_exception(_is_outdated), stop=stop_after_attempt(5), reraise=True)
 def _unmark(client: KubeClient, name: str) -> None:
     if (node := ClusterReader(client).node(name)) and _is_marked(node):
-        others = tuple(taint for taint in node.taints if taint not in node.our_taints)
+        others = tuple(taint for taint in node.taints if taint not in our_taints(node))
         cordon = False if has_our_cordon(node) else None
         ClusterWriter(client).edit(node, Edit(others, dict.fromkeys(ANNOTATIONS), cordon))

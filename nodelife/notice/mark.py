@@ -1,7 +1,7 @@
 """The annotation nodelife.io/notice. From it a new leader carries on a drain, and the agent learns what to approve."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from nodelife.core.model.node import LEAVING, NOTICE_ANNOTATION, Edit, Node
@@ -29,6 +29,9 @@ class Mark:
     def is_for(self, notice: Notice) -> bool:
         return (self.type, self.id) == (notice.type, notice.id)
 
+    def is_same_drain(self, other: "Mark") -> bool:
+        return replace(self, state=other.state) == other
+
     def dump(self) -> str:
         words = {"state": self.state, "type": self.type, "id": self.id, "condition": self.condition}
         times = {"deadline": format_timestamp(self.deadline), "since": format_timestamp(self.since)}
@@ -55,3 +58,11 @@ def marking(node: Node, mark: Mark | None) -> Edit | None:
         return None if text == node.annotations.get(NOTICE_ANNOTATION) else Edit(None, {NOTICE_ANNOTATION: text})
     others = tuple(taint for taint in node.taints if taint != LEAVING)
     return Edit((*others, LEAVING) if wants_taint else others, {NOTICE_ANNOTATION: text})
+
+
+def as_marked(node: Node, mark: Mark | None) -> Node:
+    """The Node as `marking` would leave it."""
+    if (edit := marking(node, mark)) is None:
+        return node
+    annotations = {key: text for key, text in {**node.annotations, **edit.annotations}.items() if text is not None}
+    return replace(node, taints=node.taints if edit.taints is None else edit.taints, annotations=annotations)

@@ -31,6 +31,10 @@ class Step(Enum):
     DECLINE = auto()  # Tell the agent that no drain will come.
     CLEAR = auto()  # Take the marks back. The taint goes only once the kubelet has been heard again.
 
+    @property
+    def drains(self) -> bool:
+        return self in (Step.CLOSE, Step.DRAIN)
+
 
 @dataclass(frozen=True, slots=True)
 class Excuse:
@@ -85,6 +89,9 @@ def plan(node: Node, excuse: Excuse | None, lead: float, now: float) -> Plan:
             return Plan(Step.DRAIN, unclear, under_way)
         return Plan(Step.REPORT, unclear, why="The Node stays closed.")
 
+    if under_way and excuse and (same := next(filter(under_way.is_for, notices), None)):
+        return Plan(Step.REPORT, same, why=excuse.message)  # Another nodelife may have a longer --drain-lead.
+
     if not notices:
         return Plan(Step.CLEAR)
     notice, date = notices[0], _believable_date(notices[0], now)
@@ -129,7 +136,7 @@ def _mark_for(notice: Notice, earlier: Mark | None, now: float) -> Mark:
 
 
 def _keeps_a_user_waiting(notice: Notice) -> bool:
-    """Because the agent polls, a restart or deletion waits for its approval. Azure's own maintenance is not hastened."""
+    """Since the agent polls, a user's restart or deletion waits for it. Azure's own maintenance is not hastened."""
     is_asked_for = notice.type is EventType.TERMINATE or (notice.type.is_maintenance and notice.is_by_user)
     return is_asked_for and notice.condition == AGENT_CONDITION
 

@@ -66,6 +66,11 @@ def must_leave(pod: Resident, mark: Mark) -> bool:
     return not (pod.belongs_to_node or pod.has_ended or came_in_spite)
 
 
+def may_still_arrive(mark: Mark, now: float) -> bool:
+    """Whether a pod that must leave could yet come to a Node that is empty."""
+    return now <= mark.since + _BINDING_MAY_TAKE
+
+
 def to_evict(leaving: Sequence[Resident], own_pod: str) -> list[Resident]:
     """nodelife's own pod goes last, so that the drain does not wait for another leader."""
     running = [pod for pod in leaving if not pod.is_terminating]

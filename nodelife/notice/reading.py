@@ -43,6 +43,10 @@ class EventType(StrEnum):
         """The machine comes back, but what ran on it does not."""
         return self in (EventType.REBOOT, EventType.REDEPLOY)
 
+    @property
+    def stops_workloads(self) -> bool:
+        return self.is_final or self.is_maintenance
+
 
 @dataclass(frozen=True, slots=True)
 class Notice:
@@ -80,10 +84,12 @@ def urgency(notice: Notice) -> tuple[int, bool, float]:
 
 def as_message(notice: Notice) -> str:
     """The text of a condition from which `notices_of` reads the same notice."""
+    if notice.type is EventType.UNKNOWN:
+        return f"Not understood: {notice.text}"
     status = "Advisory" if notice.type is EventType.ADVISORY else "Started" if notice.has_started else "Scheduled"
     date = "" if notice.not_before is None else f": {formatdate(notice.not_before, usegmt=True)}"
     source = "User" if notice.is_by_user else "Platform"
-    return f"{notice.text or notice.type} {status}{date}. EventSource: {source}. EventId: {notice.id}"
+    return f"{notice.type} {status}{date}. EventSource: {source}. EventId: {notice.id}"
 
 
 def parse_date(text: str) -> float | None:

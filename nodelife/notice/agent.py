@@ -1,0 +1,155 @@
+"""Passes a machine's scheduled events on to its Node, as one condition, and approves those that are dealt with."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter
+from structlog.typing import FilteringBoundLogger
+
+from nodelife.core.errors import NodelifeError
+from nodelife.core.model.node import AGENT_CONDITION, LEAVING, Condition, Node
+from nodelife.core.text import format_timestamp
+from nodelife.kube import paths
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.shapes import NodeObject, node_from
+from nodelife.notice.mark import Progress, mark_on
+from nodelife.notice.metadata import LONGEST_WAIT, MetadataError, MetadataService, Scheduled
+from nodelife.notice.reading import EventType, as_message
+
+_POLL_EVERY = 1.0
+_UNKNOWN_AFTER = 15.0  # A few failed polls are not worth a write.
+_REREAD_NODE_AFTER = 60.0  # A Node that was made again has lost the condition.
+_MARK_EXPECTED_WITHIN = 3600  # Nearer to an event than this, the Node is read with every poll.
+_STALLED_AFTER = 2 * LONGEST_WAIT + 60
+_NO_EVENT = Condition(AGENT_CONDITION, "False", "NoEvent", "Azure has scheduled no event for this machine.")
+_UNAVAILABLE = Condition(AGENT_CONDITION, "Unknown", "MetadataUnavailable", "The metadata service gives no answer.")
+
+
+class Agent:
+    def __init__(
+        self,
+        node_name: str,
+        metadata: MetadataService,
+        client: KubeClient,
+        log: FilteringBoundLogger,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._metadata, self._client, self._log, self._clock = metadata, client, log, clock
+        # The whole Node can be read through its status, so that the agent needs a right to nothing else.
+        self._path = f"{paths.member(paths.NODES, node_name)}/status"
+        self._node: Node | None = None
+        self._read_at = -math.inf
+        self._answered_at = self._turned_at = clock()
+        self._approved = ""
+        self._troubles: dict[str, str] = {}
+        self.registry = registry = CollectorRegistry()
+        self._polls = Counter("nodelife_agent_polls", "Polls of the metadata service.", ["result"], registry=registry)
+        self._approvals = Counter("nodelife_agent_approvals", "Events that were approved.", registry=registry)
+
+    def check_access(self) -> None:
+        """Raises KubeError for a wrong name or a missing right. An API server that is merely down is waited for."""
+        try:
+            self._read_node(max_age=0)
+        except KubeError as error:
+            if error.status in (401, 403, 404):
+                raise
+
+    def run(self) -> None:
+        while True:
+            time.sleep(self.turn())
+
+    def turn(self) -> float:
+        """Polls once, and acts on the answer. Returns the seconds until the next poll."""
+        began, event, failure = self._clock(), None, None
+        try:
+            event = self._metadata.most_urgent()
+            self._answered_at = self._clock()
+        except MetadataError as error:
+            failure = error
+        self._polls.labels("failed" if failure else "ok").inc()
+        self._tell("the metadata service", failure)
+        self._attempt("the Node", lambda: self._show_unknown() if failure else self._show(event))
+        if event and self._may_be_approved(event):
+            self._attempt("the approval", lambda: self._approve_if_marked(event))
+        self._turned_at = self._clock()
+        return max(began + _POLL_EVERY - self._turned_at, failure.retry_after if failure else 0)
+
+    def health(self) -> str | None:
+        late = self._clock() - self._turned_at
+        return f"The loop has not turned for {late:.0f} s." if late > _STALLED_AFTER else None
+
+    def readiness(self) -> str | None:
+        has_condition = self._node is not None and _condition_on(self._node) is not None
+        return None if has_condition else f"The Node has no condition {AGENT_CONDITION} yet."
+
+    def _show(self, event: Scheduled | None) -> None:
+        self._write(Condition(AGENT_CONDITION, "True", "EventScheduled", as_message(event.notice)) if event else _NO_EVENT)
+
+    def _show_unknown(self) -> None:
+        """An event that was announced stays so: a failed poll says nothing against it."""
+        if self._clock() - self._answered_at >= _UNKNOWN_AFTER:
+            shown = _condition_on(self._read_node(_REREAD_NODE_AFTER))
+            if not (shown and shown.status == "True"):
+                self._write(_UNAVAILABLE)
+
+    def _write(self, condition: Condition) -> None:
+        if (shown := _condition_on(self._read_node(_REREAD_NODE_AFTER))) == condition:
+            return
+        now = format_timestamp(self._client.cluster_time())
+        fields = condition._asdict() | {"lastHeartbeatTime": now}
+        if not shown or shown.status != condition.status:
+            fields["lastTransitionTime"] = now
+        self._read_at = -math.inf  # A write that fails may still have been stored.
+        # The API server merges conditions by their type, so the others stay.
+        self._keep(self._client.call("PATCH", self._path, NodeObject, {"status": {"conditions": [fields]}}))
+        self._log.info("changed the condition", status=condition.status, message=condition.message)
+
+    def _may_be_approved(self, event: Scheduled) -> bool:
+        """An approval starts the event for every machine that it names. A Preempt gains nothing by starting early."""
+        notice = event.notice
+        is_waiting = notice.id not in ("", self._approved) and not notice.has_started
+        return is_waiting and event.is_ours_alone and (notice.type is EventType.TERMINATE or notice.type.is_maintenance)
+
+    def _approve_if_marked(self, event: Scheduled) -> None:
+        notice = event.notice
+        is_near = (notice.not_before or 0) - self._client.cluster_time() < _MARK_EXPECTED_WITHIN
+        node = self._read_node(0 if is_near else _REREAD_NODE_AFTER)
+        mark = mark_on(node)
+        done = Progress.DRAINED if LEAVING in node.taints else Progress.DECLINED
+        if mark and mark.is_for(notice) and mark.state is done:
+            self._metadata.approve(event)
+            self._approved = notice.id
+            self._approvals.inc()
+            self._log.info("approved", type=notice.type, id=notice.id, marked=mark.state)
+
+    def _read_node(self, max_age: float) -> Node:
+        if self._node and self._clock() - self._read_at < max_age:
+            return self._node
+        return self._keep(self._client.call("GET", self._path, NodeObject))
+
+    def _keep(self, item: NodeObject) -> Node:
+        self._node, self._read_at = node_from(item), self._clock()
+        return self._node
+
+    def _attempt(self, subject: str, work: Callable[[], None]) -> None:
+        try:
+            work()
+            self._tell(subject, None)
+        except NodelifeError as error:
+            self._tell(subject, error)
+            with contextlib.suppress(NodelifeError):  # The kubeconfig may have new credentials.
+                self._client.reload()
+
+    def _tell(self, subject: str, error: NodelifeError | None) -> None:
+        """Logs trouble when it begins, changes or ends, not at every poll."""
+        before, self._troubles[subject] = self._troubles.get(subject, ""), str(error or "")
+        if error and before != str(error):
+            self._log.warning(f"trouble with {subject}", error=str(error))
+        elif before and not error:
+            self._log.info(f"no more trouble with {subject}")
+
+
+def _condition_on(node: Node) -> Condition | None:
+    return next((condition for condition in node.notice_conditions if condition.type == AGENT_CONDITION), None)
