@@ -85,7 +85,9 @@ class Agent:
         return None if has_condition else f"The Node has no condition {AGENT_CONDITION} yet."
 
     def _show(self, event: Scheduled | None) -> None:
-        self._write(Condition(AGENT_CONDITION, "True", "EventScheduled", as_message(event.notice)) if event else _NO_EVENT)
+        self._write(
+            Condition(AGENT_CONDITION, "True", "EventScheduled", as_message(event.notice)) if event else _NO_EVENT
+        )
 
     def _show_unknown(self) -> None:
         """An event that was announced stays so: a failed poll says nothing against it."""
