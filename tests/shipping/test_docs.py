@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.support.helm import CHART, documented, template
-from tests.support.manifests import MANIFESTS, container_of
+from tests.support.manifests import MANIFESTS, container_of, of_kind
 from tests.support.project import ROOT
 
 AN_ID = "11111111-2222-3333-4444-555555555555"
@@ -24,20 +24,34 @@ def test_every_recipes_values_render():
     *plain, argo, flux = blocks
 
     for values in [*plain, argo["spec"]["source"]["helm"]["valuesObject"], flux["spec"]["values"]]:
-        assert container_of(template(**values))["image"].startswith("YOUR-REGISTRY/nodelife:")
+        assert container_of(of_kind(template(**values), "Deployment"))["image"].startswith("YOUR-REGISTRY/nodelife:")
 
 
-def test_every_value_of_the_chart_and_every_alert_is_described():
-    def names(schema, prefix=""):
+def test_the_recipe_for_aks_automatic_asks_for_nothing_that_it_refuses():
+    recipe = page("recipes.md").partition("## AKS Automatic")[2].replace("YOUR-CLIENT-ID", AN_ID)
+
+    objects = template(namespace="nodelife", **yaml.safe_load(re.search(r"```yaml\n(.*?)```", recipe, re.DOTALL)[1]))
+
+    assert "CriticalAddonsOnly" not in json.dumps(objects)
+    assert "kube-system" not in {item["metadata"].get("namespace") for item in objects}
+
+
+def test_the_schema_knows_exactly_the_values_that_values_yaml_describes():
+    def compare(schema, values):
+        assert set(schema["properties"]) - {"global"} == set(values)
         for key, inner in schema["properties"].items():
-            is_ours = "properties" in inner and key not in ("resources", "affinity")
-            yield from names(inner, f"{prefix}{key}.") if is_ours else [prefix + key]
+            if "properties" in inner and key not in ("resources", "affinity"):
+                compare(inner, values[key])
 
-    values = set(names(json.loads((CHART / "values.schema.json").read_text()))) - {"global"}
-    alerts = re.findall(r"alert: (\w+)", (MANIFESTS / "monitoring/alerts.yaml").read_text())
+    compare(json.loads((CHART / "values.schema.json").read_text()), yaml.safe_load((CHART / "values.yaml").read_text()))
 
-    assert [name for name in values if f"`{name}`" not in page("chart.md")] == []
-    assert sorted(re.findall(r"^\| `(Nodelife\w+)", page("monitoring.md"), re.MULTILINE)) == sorted(alerts)
+
+def test_every_alert_is_described_with_its_severity():
+    rules = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["rules"]
+
+    described = re.findall(r"^\| `(Nodelife\w+)` \| (\w+)", page("monitoring.md"), re.MULTILINE)
+
+    assert sorted(described) == sorted((rule["alert"], rule["labels"]["severity"]) for rule in rules)
 
 
 @pytest.mark.parametrize("heading", ["Give it an Azure identity", "The role for deleting machines"])

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import yaml
 
 from nodelife.core.version import VERSION
+from nodelife.sandbox.binaries import find_program
 from tests.support.project import ROOT
 
 
@@ -34,3 +36,12 @@ def test_the_image_the_manifests_and_the_chart_carry_the_packages_version():
     assert f"ARG VERSION={VERSION}\n" in (ROOT / "Dockerfile").read_text()
     assert manifests.count(" image: ") == manifests.count(f"/nodelife:{VERSION}\n") > 0
     assert chart["version"] == chart["appVersion"] == VERSION
+    assert set(re.findall(r"/nodelife:(\S+)", (ROOT / "docs/install.md").read_text())) == {VERSION}
+
+
+def test_the_release_workflow_is_valid_and_refuses_a_tag_of_another_version():
+    subprocess.run([find_program("actionlint"), ROOT / ".github/workflows/release.yaml"], check=True)
+
+    run = subprocess.run(["make", "release-start", "TAG=v0.0.1"], cwd=ROOT, capture_output=True, text=True, check=False)
+
+    assert run.returncode and f"The tag is v0.0.1, but the version is {VERSION}." in run.stderr
