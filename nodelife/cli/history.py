@@ -12,7 +12,7 @@ from nodelife.core.text import count, excerpt, format_duration
 from nodelife.history.record import Record, Verdict
 
 if TYPE_CHECKING:
-    from nodelife.history.report import History, Releases
+    from nodelife.history.report import History, Releases, Trial
 
 _ROWS_SHOWN = 50
 _POINT = "  - "
@@ -25,17 +25,20 @@ _POINT = "  - "
 @switch("--all", f"Show every record, not only the newest {_ROWS_SHOWN}.")
 @options.output_flag()
 def history(node: str | None, **flags: Any) -> None:
-    """Show what happened to released and deleted Nodes.
+    """Show what happened to drained, released and deleted Nodes.
 
     With NODE, it tells that Node's whole story. It reads the records of `run --history`, and does not ask Azure.
     """
     from nodelife.history.report import read_history
 
     name = node and node.removeprefix("node/")
-    report = read_history(options.connect_to_cluster(flags), name, flags["since"])
+    report = read_history(options.connect_to_cluster(flags), name)
+    trial = None if name else report.trial  # From all records, so that --since cannot hide what speaks against it.
+    if flags["since"] is not None:
+        report = report.since(flags["since"])
     if flags["output"] == "json":
         records = [record_json(record) for record in report.records]
-        print_json({"summary": _summary_json(report), "records": records, "unreadable": report.unreadable})
+        print_json({"summary": _summary_json(report, trial), "records": records, "unreadable": report.unreadable})
         return
     screen = Screen()
     if not report.records:
@@ -49,6 +52,9 @@ def history(node: str | None, **flags: Any) -> None:
             print_story(screen, record, report.now)
     else:
         _print_summary(screen, report)
+        if trial:
+            _print_verdict(screen, trial)
+        screen.say()
         _print_table(screen, report, every_record=flags["all"])
     if report.unreadable:
         screen.say()
@@ -56,11 +62,12 @@ def history(node: str | None, **flags: Any) -> None:
         screen.say(f"Left out {count(len(report.unreadable), 'record')} that cannot be read: {names}", "yellow")
 
 
-def _summary_json(report: "History") -> dict[str, object]:
+def _summary_json(report: "History", trial: "Trial | None") -> dict[str, object]:
     def tally(releases: "Releases") -> dict[str, object]:
         return {
             "nodes": len(releases.records),
             "gone": len(releases.gone),
+            "stopped": len(releases.stopped),
             "cameBack": len(releases.came_back),
             "machineExists": len(releases.machine_exists),
             "unknown": len(releases.unknown),
@@ -70,20 +77,25 @@ def _summary_json(report: "History") -> dict[str, object]:
     return {
         "wouldRelease": tally(report.releases(dry_run=True)),
         "released": tally(report.releases(dry_run=False)),
+        "wouldDrain": len(report.drains(dry_run=True)),
+        "drained": len(report.drains(dry_run=False)),
         "deletedByOthers": len(report.deleted_by_others),
         "wrongDeletions": len(report.audited(Verdict.WRONG, Verdict.RESOLVED)),
         "liveMachinesWithoutNode": len(report.audited(Verdict.WRONG)),
+        "goingLive": trial
+        and {"verdict": trial.verdict, "provedRight": trial.borne_out, "seconds": int(trial.seconds)},
     }
 
 
 def _print_summary(screen: Screen, report: "History") -> None:
-    rehearsed, real = report.releases(dry_run=True), report.releases(dry_run=False)
     age = format_duration(report.now - report.records[-1].happened_at)
     screen.say(f"{count(len(report.records), 'record')}, the oldest from {age} ago.", "bold")
-    if rehearsed.records:
-        _print_releases(screen, "In dry run, nodelife would have released", rehearsed)
-    if real.records:
-        _print_releases(screen, "nodelife released", real)
+    for dry_run, did in ((True, "In dry run, nodelife would have"), (False, "nodelife")):
+        if drains := report.drains(dry_run=dry_run):
+            pods = count(sum(record.drained_pod_count for record in drains), "pod")
+            screen.say(f"{did} drained {count(len(drains), 'Node')} on Azure's notice, with {pods}.")
+        if (releases := report.releases(dry_run=dry_run)).records:
+            _print_releases(screen, f"{did} released", releases)
     if report.deleted_by_others:
         screen.say(f"Others deleted {count(len(report.deleted_by_others), 'Node')}.")
     if pending := report.audited(Verdict.PENDING):
@@ -92,9 +104,6 @@ def _print_summary(screen: Screen, report: "History") -> None:
         screen.say(f"Wrongly deleted, and since resolved: {name_some(resolved)}.")
     if wrong := report.audited(Verdict.WRONG):
         screen.say(f"Wrongly deleted, and still running: {name_some(wrong)}. See `nodelife restore`.", "red")
-    if report.records[0].dry_run:  # Only a dry run has the question of going live.
-        _print_advice(screen, report, rehearsed)
-    screen.say()
 
 
 def _print_releases(screen: Screen, opening: str, releases: "Releases") -> None:
@@ -103,6 +112,7 @@ def _print_releases(screen: Screen, opening: str, releases: "Releases") -> None:
     screen.say(f"{opening} {count(len(records), 'Node')}, with {count(pods, 'pod')} and {count(disks, 'disk')}:")
     screen.say(f"{len(releases.gone):,} turned out gone.", first=_POINT)
     for text, some, always in (
+        ("had a stopped machine", releases.stopped, False),
         ("came back", releases.came_back, True),
         ("still had a machine", releases.machine_exists, False),
         ("had no clear answer from Azure", releases.unknown, False),
@@ -116,20 +126,27 @@ def _print_releases(screen: Screen, opening: str, releases: "Releases") -> None:
         screen.say(f"{later}, and nodelife was {format_duration(median)} sooner{spread}.", first=_POINT)
 
 
-def _print_advice(screen: Screen, report: "History", rehearsed: "Releases") -> None:
-    if doubtful := rehearsed.came_back + rehearsed.machine_exists + rehearsed.unknown:
-        screen.say(f"Before going live, look at `nodelife history {doubtful[0].node.name}`.", "yellow")
-    elif rehearsed.gone:
+def _print_verdict(screen: Screen, trial: "Trial") -> None:
+    from nodelife.history.report import ENOUGH_NODES, ENOUGH_SECONDS
+
+    recent = f", and {trial.too_recent:,} too recent to tell" * bool(trial.too_recent)
+    seen = f"In {format_duration(trial.seconds)} of records, the dry run has {count(trial.borne_out, 'release')}"
+    screen.say(f"{seen} that proved right{recent}.")
+    if trial.verdict == "doubtful":
+        screen.say(f"Before going live, look at `nodelife history {trial.doubtful[0].node.name}`.", "yellow")
+    elif trial.verdict == "fine":
         screen.say("Nothing here speaks against going live.", "green")
-    elif any(record.dry_run for record in report.records):
-        screen.say("The dry run has had nothing to release, so it does not show yet whether to go live.")
+    else:
+        enough = f"{ENOUGH_NODES} over at least {format_duration(ENOUGH_SECONDS)}"
+        how = "To get there sooner, delete or stop spare machines."
+        screen.say(f"That is too little to judge going live by: wait for {enough}. {how}", "yellow")
 
 
 def _print_table(screen: Screen, report: "History", *, every_record: bool) -> None:
     shown = [
         record
         for number, record in enumerate(report.records)
-        if every_record or number < _ROWS_SHOWN or record.audit is Verdict.WRONG
+        if every_record or number < _ROWS_SHOWN or record.audit in (Verdict.WRONG, Verdict.RESOLVED)
     ]
     screen.table(("NODE", "AGO", "OUTCOME", "INSTANCE", "AUDIT", "CAUSE"), [_row(r, report.now) for r in shown])
     if hidden := len(report.records) - len(shown):
@@ -139,4 +156,5 @@ def _print_table(screen: Screen, report: "History", *, every_record: bool) -> No
 
 def _row(record: Record, now: float) -> Row:
     ago = format_duration(now - record.happened_at, short=True)
-    return Row((record.node.name, ago, outcome_words(record), record.instance, record.audit or "", record.cause))
+    cause = record.cause or "Stopped" * record.was_stopped
+    return Row((record.node.name, ago, outcome_words(record), record.instance, record.audit or "", cause))

@@ -12,16 +12,11 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.text import format_duration
 from nodelife.history.causes import describe_cause
 from nodelife.history.record import Fate
+from nodelife.history.restorable import cautions, kubelet_restart
 
 if TYPE_CHECKING:
     from nodelife.access import Access
     from nodelife.history.restore import Plan
-
-HEARTBEAT_WAIT = 30.0
-_AFTERWARDS = (
-    "If disks do not attach or pods get no network, restart the CSI and CNI pods on that Node: "
-    "what they had registered was deleted with it."
-)
 
 
 @click.command(cls=Command)
@@ -34,7 +29,8 @@ def restore(node: str, **flags: Any) -> Exit:
     """Bring back a wrongly deleted Node, from its record.
 
     Its machine must still be running. It uses your own right to create Nodes, which the controller does not have.
-    Exits 0 once the kubelet heartbeats, 1 when it refuses, and 3 when the Node was made but no heartbeat came.
+    Exits 0 when the Node is whole, 1 when it refuses, and 3 when the Node was made but lacks something, such as the
+    CSINode that only a restart of its kubelet brings back.
     """
     from nodelife.history.restore import check, plan_restore
 
@@ -43,43 +39,50 @@ def restore(node: str, **flags: Any) -> Exit:
     with progress("Reading the record and the machine"):
         plan = plan_restore(access, node.removeprefix("node/"))
     _print_plan(screen, plan, access.kube.cluster_time())
-    name, heard = plan.node.name, False
+    missing: dict[str, str] = {}
     if flags["dry_run"]:
-        screen.say(f"Would create the Node {name}. Dry run: nothing was written.")
+        screen.say(f"Would create the Node {plan.node.name}. Dry run: nothing was written.")
     else:
         if not flags["yes"]:
             click.confirm("Create this Node?", abort=True, err=True)
             check(access, plan.record)  # The answer may have taken a long time.
-        heard = _carry_out(screen, access, plan)
+        missing = _carry_out(screen, access, plan)
+        _print_result(screen, plan, missing, as_json=as_json)
     if as_json:
-        print_json(_as_json(plan) | {"dryRun": flags["dry_run"], "created": not flags["dry_run"], "heartbeat": heard})
-    return Exit.SETTLED if heard or flags["dry_run"] else Exit.UNDECIDED
+        print_json(_as_json(plan, missing, created=not flags["dry_run"]))
+    return Exit.UNDECIDED if missing else Exit.SETTLED
 
 
-def _carry_out(screen: Screen, access: "Access", plan: "Plan") -> bool:
-    from nodelife.history.new_node import await_heartbeat, create_node, last_heartbeat
-    from nodelife.kube.client import KubeError
+def _carry_out(screen: Screen, access: "Access", plan: "Plan") -> dict[str, str]:
+    from nodelife.history.restore import NewNode
 
-    name = plan.node.name
-    before = last_heartbeat(access.kube, name)
+    new_node = NewNode(access.kube, plan)
+    screen.say(f"Created the Node {plan.node.name}.")
     try:
-        create_node(access.kube, plan.node)
-    except KubeError as error:
-        hint = " Use your own kubeconfig: the controller's identity may not create Nodes." * (error.status == 403)
-        raise NodelifeError(f"{error}{hint}") from None
-    screen.say(f"Created the Node {name}.")
+        new_node.put_on_record()
+    except NodelifeError as error:
+        screen.say(f"Its record will not tell of this. {error}", "yellow")
     with progress("Waiting for its kubelet"):
-        heard = await_heartbeat(access.kube, name, before, HEARTBEAT_WAIT)
-    if heard:
+        return new_node.missing()
+
+
+def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str], *, as_json: bool) -> None:
+    if "heartbeat" not in missing:
         screen.say("Its kubelet is heartbeating again.", "green")
-        screen.say(_AFTERWARDS)
-    else:
-        screen.say(
-            f"No heartbeat came within {format_duration(HEARTBEAT_WAIT)}. The Node stays, and a kubelet that starts "
-            f"takes it up: restart the kubelet on that machine. To undo this, run `kubectl delete node {name}`.",
-            "yellow",
-        )
-    return heard
+    if missing:
+        screen.say("The Node is not whole yet:", "yellow")
+    for sentence in missing.values():
+        screen.say(sentence, first="  - ")
+    if command := _mend(plan, missing):
+        screen.say("Restart its kubelet to mend that. The Node keeps what was restored:")
+        click.echo(f"  {command}", err=as_json)  # On one line, so that it can be pasted.
+        screen.say(f"Then `kubectl get csinode {plan.node.name}` should show its drivers.")
+    if "heartbeat" in missing:
+        screen.say(f"To undo the restore, run `kubectl delete node {plan.node.name}`.")
+
+
+def _mend(plan: "Plan", missing: dict[str, str]) -> str | None:
+    return kubelet_restart(plan.node, plan.answer.machine.id) if missing.keys() & {"heartbeat", "CSINode"} else None
 
 
 def _left_out(plan: "Plan") -> list[str]:
@@ -87,32 +90,44 @@ def _left_out(plan: "Plan") -> list[str]:
 
 
 def _print_plan(screen: Screen, plan: "Plan", now: float) -> None:
-    node, record = plan.node, plan.record
+    node, record, machine = plan.node, plan.record, plan.answer.machine
     who = "nodelife" if record.outcome is Fate.DELETED else "someone else"
     deleted = f"{format_duration(now - record.removed_at)} ago, by {who}." if record.removed_at else "Not on record."
     sections = {
         "Node": [node.name],
         "Deleted": [deleted, describe_cause(record.cause)],
-        "Machine": [f"{plan.machine.id} is {plan.machine.state}, with the recorded vmId {plan.machine.vm_id}."],
+        "Machine": [f"{machine.id} is {machine.state}, with the recorded vmId {machine.vm_id}."],
         "ProviderID": [node.provider_id or "None."],
         "Pod CIDRs": [", ".join(node.pod_cidrs) or "None."],
         "Labels": [", ".join(f"{key}={value}" for key, value in sorted(node.labels.items())) or "None."],
+        "Annotations": [", ".join(sorted(node.annotations or ())) or "None."],
         "Taints": [", ".join(map(str, node.taints)) or "None."],
+        "Cordon": [f"It stays cordoned, as it was. `kubectl uncordon {node.name}` lifts that." * node.cordoned],
         "Left out": [", ".join(_left_out(plan))],
+        "Caution": cautions(record.node),
     }
     for label, lines in sections.items():
         screen.labelled(label, lines, LABEL_WIDTH)
     screen.say()
 
 
-def _as_json(plan: "Plan") -> dict[str, object]:
+def _as_json(plan: "Plan", missing: dict[str, str], *, created: bool) -> dict[str, object]:
     node = plan.node
     return {
         "name": node.name,
         "providerID": node.provider_id,
-        "vmID": plan.machine.vm_id,
+        "vmID": plan.answer.machine.vm_id,
         "podCIDRs": node.pod_cidrs,
         "labels": dict(node.labels),
         "taints": [str(taint) for taint in node.taints],
         "taintsLeftOut": _left_out(plan),
+        "annotations": node.annotations,
+        "cordoned": node.cordoned,
+        "cautions": cautions(plan.record.node),
+        "dryRun": not created,
+        "created": created,
+        "heartbeat": created and "heartbeat" not in missing,
+        "whole": created and not missing,
+        "missing": list(missing),
+        "mend": _mend(plan, missing),
     }

@@ -4,10 +4,13 @@ from nodelife.cli.screen import Screen
 from nodelife.core.model.answers import Read
 from nodelife.core.text import count, format_duration, format_timestamp
 from nodelife.history.causes import describe_cause
-from nodelife.history.record import Fate, Record, Request, Verdict
+from nodelife.history.record import Fate, Record, Request, Verdict, encode_record
+from nodelife.history.restorable import refusal_by_record
 
 LABEL_WIDTH = 12
 _MACHINE = {"gone": "Gone", "exists": "It exists"}
+_CAME_BACK = "It came back: its kubelet returned, or its machine was found running."
+_WOULD = {Fate.DRAINED: "would drain", Fate.RELEASED: "would release", Fate.DELETED: "would delete"}
 _AUDIT = {
     None: "",
     Verdict.PENDING: "Not yet judged: the machine is read again some minutes after the deletion.",
@@ -19,8 +22,6 @@ _AUDIT = {
 
 def record_json(record: Record) -> dict[str, object]:
     """The stored fields, with the Node's at the top as in the other reports."""
-    from nodelife.history.record_format import encode_record
-
     spec = encode_record(record)
     del spec["format"]
     fields: dict[str, object] = spec.pop("node") | spec | {"record": record.node.record_name}
@@ -28,13 +29,11 @@ def record_json(record: Record) -> dict[str, object]:
 
 
 def outcome_words(record: Record) -> str:
-    if record.dry_run and record.outcome in (Fate.RELEASED, Fate.DELETED):
-        return "would release" if record.outcome is Fate.RELEASED else "would delete"
-    return record.outcome
+    return _WOULD.get(record.outcome, record.outcome) if record.dry_run else record.outcome
 
 
 def print_story(screen: Screen, record: Record, now: float) -> None:
-    node = record.node
+    node, would = record.node, "would have been " * record.dry_run
     sections = {
         "Node": [f"{node.name} (UID {node.uid})"],
         "ProviderID": [node.provider_id or record.resource_id or "None."],
@@ -42,39 +41,47 @@ def print_story(screen: Screen, record: Record, now: float) -> None:
         "Story": [f"{format_timestamp(at)}  {text}" for at, text in _timeline(record)],
         "Decision": [f"{record.reason}: {record.message}"] if record.reason else [],
         "Cause": [describe_cause(record.cause)],
-        "Azure": [_request(number, request) for number, request in enumerate(record.evidence, 1)] or ["Not asked."],
+        "Evidence": [_request(number, request) for number, request in enumerate(record.evidence, 1)],
         "Machine": [_machine(record)],
-        "Pods": [_names(record.pods, record.pod_count, record)],
-        "Disks": [_names(record.disks, record.disk_count, record)],
+        "Pods": [
+            _names(record.drained_pods, record.drained_pod_count, f"{would}drained"),
+            _names(record.pods, record.pod_count, f"{would}released"),
+        ],
+        "Disks": [_names(record.disks, record.disk_count, f"{would}released")],
         "Audit": [_audit(record)],
         "Next": [_next_step(record)],
     }
     for label, lines in sections.items():
-        screen.labelled(label, lines, LABEL_WIDTH)
+        screen.labelled(label, filter(None, lines), LABEL_WIDTH)
 
 
 def _timeline(record: Record) -> list[tuple[float, str]]:
     times, did = record.times, "nodelife would have" if record.dry_run else "nodelife"
     delay = f", {format_duration(times.released - times.silent)} later" if times.released and times.silent else ""
     was_heartbeating = times.silent is None and not record.acted_at
+    back = "Its machine was started again." if record.restarted else _CAME_BACK
     events = (
+        (times.drained, f"{did} drained it, on Azure's notice."),
         (times.silent, "The Node fell silent."),
         (times.released, f"{did} released it{delay}."),
         (times.deleted, f"{did} deleted it."),
-        (times.returned, "It came back: its kubelet returned, or its machine was found running."),
+        (times.returned, back),
         (times.deleted_by_other, f"Someone else deleted it{' while it was heartbeating' * was_heartbeating}."),
         (times.found_missing, "It was found missing. nodelife did not see who deleted it, or when."),
+        (times.restored, "`nodelife restore` made it again."),
     )
     return sorted(((at, text) for at, text in events if at), key=lambda event: event[0])
 
 
 def _audit(record: Record) -> str:
     if record.audit is Verdict.CLEARED and record.machine_state == "running":
-        return "Cleared: its machine had a Node again before the wait was over, by `restore` or by its kubelet."
+        return "Cleared: its machine had a Node again before the wait was over, as after an upgrade."
     return _AUDIT[record.audit]
 
 
 def _request(number: int, request: Request) -> str:
+    if request.operation == "knock":
+        return f"{number}. {request.purpose}: knock at {request.resource}: {request.code}"
     read = Read(request.operation, request.resource, request.status, request.code, 0, 0)
     return f"{number}. {request.purpose}: {read}" + (f" (request {request.request_id})" if request.request_id else "")
 
@@ -85,20 +92,21 @@ def _machine(record: Record) -> str:
     return f"{_MACHINE.get(record.instance, 'Unknown')}{state}{checked}."
 
 
-def _names(names: tuple[str, ...], total: int, record: Record) -> str:
+def _names(names: tuple[str, ...], total: int, fate: str) -> str:
     if not names:
         return ""
     more = f" and {total - len(names):,} more" if total > len(names) else ""
-    return f"{max(total, len(names)):,} {'would have been ' * record.dry_run}released: {', '.join(names)}{more}."
+    return f"{max(total, len(names)):,} {fate}: {', '.join(names)}{more}."
 
 
 def _next_step(record: Record) -> str:
+    is_early = record.audit is Verdict.PENDING and record.instance == "exists"
+    if record.audit is not Verdict.WRONG and not is_early:
+        return ""
     restore = f"`nodelife restore {record.node.name}` makes the Node again."
-    if record.audit is Verdict.WRONG:
-        return restore
-    if record.audit is Verdict.PENDING and record.instance == "exists":
-        return f"Scale-ins and upgrades look like this at first. If it was a mistake, {restore}"
-    return ""
+    if why := refusal_by_record(record):
+        restore = f"`nodelife restore` cannot help: {why}"
+    return "Scale-ins and upgrades look like this at first. If it was a mistake, " * is_early + restore
 
 
 def name_some(records: list[Record], most: int = 5) -> str:

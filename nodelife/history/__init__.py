@@ -1,1 +1,5 @@
-"""What is kept and checked after the fact: the records, and the audit of deleted Nodes."""
+"""What is kept and checked after the fact: the records, the audit of deleted Nodes, and restoring one.
+
+The recorder and the audit each produce *news*: a Record that holds only what they have just learned. The archive merges
+news into what is stored. The keeper joins these to a controller, and the reports and `restore` read the store.
+"""

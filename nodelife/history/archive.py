@@ -2,39 +2,41 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import RECORDS, Task, in_parallel, sleep_until
 from nodelife.core.backoff import doubling
+from nodelife.history.merge import merge
 from nodelife.history.record import MOST_RECORDS, Record, Verdict
-from nodelife.history.store import RecordStore
-from nodelife.history.story import merge
+from nodelife.history.store import RecordStore, RecordsUnavailable, Stored
 from nodelife.kube.client import KubeError
 
 _Result = TypeVar("_Result")
 _SUBJECT = "the records"
 _TICK = 0.5
 _LONGEST_YIELD = 30.0  # After this, one record is written each tick, so that endless Node writes cannot starve them.
-_TIDY_PERIOD = 600.0
-_TRIES_ON_CONFLICT = 5
+_READ_PERIOD = 3600.0  # Between two readings of all records, which find what other writers have added.
+_DROP_PERIOD = 60.0
 _REFUSED_FOR_GOOD = (400, 413, 422)
 
 
 class _Kept(NamedTuple):
-    """Sorts those to drop first to the front. A finding that is still open is dropped last."""
+    """All that is remembered of a stored record. Those to drop first sort to the front, and wrong deletions last."""
 
-    is_finding: bool
+    is_wrong: bool
+    was_wrong: bool
     updated: float
     name: str
     version: str
+    is_removed: bool
 
 
 @dataclass(slots=True)
 class _Chore:
-    """Writing or tidying. Each has its own backoff, since a role may allow one and not the other."""
+    """Reading, writing or dropping. Each has its own backoff, since a role may allow one and not another."""
 
     due: float = -math.inf
     failures: int = 0
@@ -46,17 +48,24 @@ class _Chore:
 
 
 class Archive:
+    """`take_up` gets each stored record whose story may go on. An `optional` archive ends where records are refused."""
+
     def __init__(
-        self, controller: Controller, store: RecordStore, ttl: float, unfinished: Callable[[Record], None]
+        self,
+        controller: Controller,
+        store: RecordStore,
+        take_up: Callable[[Record], None],
+        ttl: float,
+        *,
+        optional: bool,
     ) -> None:
-        """`unfinished` gets each stored record whose story may go on."""
         self._controller, self._clock = controller, controller.tasks.clock
-        self._store, self._ttl, self._unfinished = store, ttl, unfinished
+        self._store, self._take_up, self._ttl, self._optional = store, take_up, ttl, optional
         self._unwritten: dict[str, Record] = {}
-        self._stored = 0  # As of the last tidying, plus those created since.
-        self._writing, self._tidying = _Chore(), _Chore()
+        self._kept: dict[str, _Kept] = {}
+        self._chores = self._reading, self._writing, self._dropping = _Chore(), _Chore(), _Chore()
         self._yielding_since = self._clock()
-        self._warned = self._working = self._hurried = False
+        self._warned = self._working = self._hurried = self.has_ended = False
 
     def note(self, news: Record) -> None:
         name = news.node.record_name
@@ -71,35 +80,58 @@ class Archive:
     @property
     def busy(self) -> bool:
         """False while it only waits to retry."""
-        return self._working or self._is_writing_due() or self._is_tidying_due()
+        return self._working or self._is_reading_due() or self._is_writing_due() or self._is_dropping_due()
+
+    @property
+    def has_read(self) -> bool:
+        """Whether it has tried, as the leader, to read what earlier leaders have left."""
+        return self._reading.due > -math.inf
+
+    def knows_of_removal(self, record: Record) -> bool:
+        kept = self._kept.get(record.node.record_name)
+        return kept is not None and kept.is_removed
 
     def run(self) -> Task[None]:
-        while True:
-            yield from sleep_until(self._clock() + _TICK)
+        while not self.has_ended:
             if not self._controller.deciding:
-                self._tidying.due = -math.inf  # The next term begins by reading what other leaders have left.
+                self._reading.due = -math.inf
             if not self._must_yield():
                 self._yielding_since = self._clock()
             self._working = True
+            if self._is_reading_due() and not self._must_yield():
+                yield from self._read_all()
             if self._is_writing_due():
                 yield from self._write_unwritten()
-            if self._is_tidying_due() and not self._must_yield():
-                yield from self._tidy()
-                self._tidying.end_pass(self._clock(), min(_TIDY_PERIOD, self._ttl))
+            if self._is_dropping_due() and not self._must_yield():
+                yield from self._drop_old()
             self._working = False
-            if self._warned and not (self._writing.failures or self._tidying.failures):
+            if self._warned and not any(chore.failures for chore in self._chores):
                 self._warned = False
                 self._controller.journal.recovered(_SUBJECT)
+            yield from sleep_until(self._clock() + _TICK)
+
+    def _is_reading_due(self) -> bool:
+        return self._controller.deciding and self._clock() >= self._reading.due
 
     def _is_writing_due(self) -> bool:
-        return bool(self._unwritten) and self._clock() >= self._writing.due
+        return bool(self._unwritten) and self._clock() >= self._writing.due and not self.has_ended
 
-    def _is_tidying_due(self) -> bool:
-        is_over_cap = self._stored > MOST_RECORDS and not self._tidying.failures
-        return self._controller.deciding and (is_over_cap or self._clock() >= self._tidying.due)
+    def _is_dropping_due(self) -> bool:
+        is_over_cap = len(self._kept) > MOST_RECORDS and not self._dropping.failures
+        return self._controller.deciding and self.has_read and (is_over_cap or self._clock() >= self._dropping.due)
 
     def _must_yield(self) -> bool:
         return self._controller.actor.writing and not self._hurried
+
+    def _read_all(self) -> Task[None]:
+        result = yield from self._attempt(self._reading, partial(_take_stock, self._store))
+        if not isinstance(result, KubeError):
+            self._kept, unfinished = result
+            dropped = {item.name for item in self._old()}
+            for record in unfinished:
+                if (name := record.node.record_name) not in self._unwritten and name not in dropped:
+                    self._take_up(record)
+        self._reading.end_pass(self._clock(), _READ_PERIOD)
 
     def _write_unwritten(self) -> Task[None]:
         def write_unless_held(name: str) -> Task[None]:
@@ -110,72 +142,59 @@ class Archive:
             return
         # The first goes alone, so that a cluster which refuses them all gets one request for each backoff.
         yield from self._write(next(iter(self._unwritten)))
-        if not self._writing.has_failed and not self._must_yield():
-            yield from in_parallel(list(self._unwritten), write_unless_held, RECORDS)
+        yield from in_parallel(list(self._unwritten), write_unless_held, RECORDS)
         self._writing.end_pass(self._clock(), 0)
 
     def _write(self, name: str) -> Task[None]:
         if (news := self._unwritten.pop(name, None)) is None:
             return
-        result = yield from self._attempt(self._writing, partial(_store_news, self._store, news))
+        result = yield from self._attempt(self._writing, partial(self._store.add, news))
         if not isinstance(result, KubeError):
-            self._stored += result
+            self._kept[name] = _kept_of(result)
         elif result.status not in _REFUSED_FOR_GOOD:
             meanwhile = self._unwritten.pop(name, None)
             self.note(merge(news, meanwhile) if meanwhile else news)
 
-    def _tidy(self) -> Task[None]:
-        result = yield from self._attempt(self._tidying, partial(_take_stock, self._store))
-        if isinstance(result, KubeError):
-            return
-        kept, unfinished = result
+    def _old(self) -> list[_Kept]:
         expired_before = self._controller.view.now().cluster - self._ttl
-        fresh = [item for item in kept if item.updated >= expired_before]
-        doomed = [item for item in kept if item.updated < expired_before] + fresh[:-MOST_RECORDS]
-        self._stored, dropped = len(kept) - len(doomed), {item.name for item in doomed}
-        for record in unfinished:
-            if (name := record.node.record_name) not in self._unwritten and name not in dropped:
-                self._unfinished(record)
+        fresh = sorted(item for item in self._kept.values() if item.updated >= expired_before)
+        return [item for item in self._kept.values() if item.updated < expired_before] + fresh[:-MOST_RECORDS]
 
+    def _drop_old(self) -> Task[None]:
         def drop(item: _Kept) -> Task[None]:
-            while self._must_yield():
-                yield from sleep_until(self._clock() + _TICK)
-            if not self._tidying.has_failed:
-                yield from self._attempt(self._tidying, partial(self._store.delete, item.name, item.version))
+            if not self._dropping.has_failed and not self._must_yield():
+                result = yield from self._attempt(self._dropping, partial(self._store.delete, item.name, item.version))
+                if not isinstance(result, KubeError):
+                    del self._kept[item.name]
 
-        yield from in_parallel(doomed, drop, RECORDS)
+        yield from in_parallel(self._old(), drop, RECORDS)
+        self._dropping.end_pass(self._clock(), min(_DROP_PERIOD, self._ttl))
 
     def _attempt(self, chore: _Chore, work: Callable[[], _Result]) -> Task[_Result | KubeError]:
         try:
             return (yield from self._controller.tasks.call_cluster(RECORDS, work))
         except KubeError as error:
             chore.has_failed = True
-            if not self._warned:
+            if self._optional and isinstance(error, RecordsUnavailable):
+                self.has_ended = True
+                self._controller.journal.log.debug("keeping no records", message=str(error))
+            elif not self._warned:
                 self._warned = True
                 self._controller.journal.trouble(_SUBJECT, error)
             return error
 
 
-def _store_news(store: RecordStore, news: Record) -> bool:
-    """Returns whether that made a new record."""
-    for _ in range(_TRIES_ON_CONFLICT):
-        try:
-            if store.update(news.node.record_name, lambda stored: merge(stored, news)):
-                return False
-            if store.create(news):
-                return True
-        except KubeError as error:
-            if error.status != 409:
-                raise
-    raise KubeError("Other writers keep changing a record.", 409)
+def _kept_of(item: Stored) -> _Kept:
+    verdict, is_removed = item.record and item.record.audit, bool(item.record and item.record.removed_at)
+    return _Kept(
+        verdict is Verdict.WRONG, verdict is Verdict.RESOLVED, item.updated, item.name, item.version, is_removed
+    )
 
 
-def _take_stock(store: RecordStore) -> tuple[list[_Kept], list[Record]]:
-    """Keeps little of each record, since all of them would not fit the controller's memory."""
-    kept, unfinished = [], []
+def _take_stock(store: RecordStore) -> tuple[dict[str, _Kept], list[Record]]:
+    kept, unfinished = {}, []
     for item in store.scan():
-        verdict = item.record and item.record.audit
-        kept.append(_Kept(verdict is Verdict.WRONG, item.updated, item.name, item.version))
-        if item.record and (verdict in (Verdict.PENDING, Verdict.WRONG) or item.record.removed_at is None):
-            unfinished.append(replace(item.record, evidence=(), pods=(), disks=()))
-    return sorted(kept), unfinished
+        kept[item.name] = _kept_of(item)
+        if item.record and (item.record.audit in (Verdict.PENDING, Verdict.WRONG) or item.record.removed_at is None):
+            unfinished.append(item.record.outline())
+    return kept, unfinished

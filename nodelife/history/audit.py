@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import Task, sleep_until
@@ -11,12 +13,12 @@ from nodelife.controller.telemetry.listener import Finding, Listener
 from nodelife.core.backoff import LONGEST_DELAY, doubling
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.errors import UnknownInstanceState
-from nodelife.core.model.answers import Answer, Deferred, Exists, Gone, Unknown
+from nodelife.core.model.answers import Answer, Deferred, Entry, Exists, Gone, Unknown
 from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.text import format_duration
-from nodelife.history.news import moment, news_of, request_from
 from nodelife.history.reading import Question, Reader
 from nodelife.history.record import Fate, Record, Verdict
+from nodelife.history.recorder import moment, news_of, requests_from
 from nodelife.history.verdicts import closed, may_be_running, verdict_on, with_answer
 
 _TICK = 1.0
@@ -103,7 +105,7 @@ class Audit(Listener):
             self._close(finding.machine_id)  # The machine had a Node again, if only for a moment.
         record = replace(record, audit=Verdict.PENDING, evidence=())
         self._note(record)
-        self._follow(finding.machine_id, _Followed(record, self._tasks.clock()))
+        self._follow(finding.machine_id, _Followed(record.outline(), self._tasks.clock()))
 
     def _follow(self, machine_id: MachineId, item: _Followed) -> None:
         if len(self._followed) < _MOST_FOLLOWED:
@@ -184,7 +186,7 @@ class Audit(Listener):
         verdict = verdict_on(before, answer, may_wait=may_wait) if is_ripe else before.audit
         item.record = record = replace(with_answer(before, answer, moment(now)), audit=verdict)
         if verdict != before.audit or before.times.checked is None:
-            self._note(replace(record, evidence=(request_from(answer.read, "audit", now),)))
+            self._note(replace(record, evidence=requests_from([Entry(answer.read, "audit")], now)))
         if verdict is Verdict.WRONG and before.audit is not Verdict.WRONG:
             self._report(record, now.steady - item.removed_at)
         if verdict in (Verdict.CLEARED, Verdict.RESOLVED):

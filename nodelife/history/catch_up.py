@@ -1,14 +1,15 @@
 """Finishes the stories that went on while no nodelife was watching, as between two runs of a CronJob."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from nodelife.controller.observe.view import View
 from nodelife.controller.tasks import Task, sleep_until
 from nodelife.controller.telemetry.listener import Finding, Listener
 from nodelife.core.facts import Pulse
-from nodelife.history.news import moment
 from nodelife.history.record import Fate, Record, Times
+from nodelife.history.recorder import moment
 
 _TICK = 1.0
 
@@ -48,7 +49,7 @@ class CatchUp(Listener):
             times = replace(record.times, found_missing=at, updated=at)
             self._note(news := replace(record, outcome=Fate.DELETED_BY_OTHER, times=times))
             self._missing(news)
-        elif record.outcome is not Fate.RETURNED:
+        elif record.outcome in (Fate.RELEASED, Fate.DELETED):
             if state.facts.pulse is not Pulse.RENEWING:
                 return
             self._note(Record(record.node, Fate.RETURNED, record.dry_run, times=Times(returned=at, updated=at)))

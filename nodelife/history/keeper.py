@@ -16,10 +16,14 @@ from nodelife.history.verdicts import AUDIT_AFTER
 
 @dataclass(frozen=True, slots=True)
 class Keeping:
-    """Without a `ttl` no records are kept, and the audit only logs and counts."""
+    """Without a `ttl` no records are kept, and the audit only logs and counts.
+
+    Records that are `optional` were not asked for, so it is no trouble where the cluster has no place for them.
+    """
 
     ttl: float | None = None
     audit_after: float = AUDIT_AFTER
+    optional: bool = False
 
 
 class Keeper:
@@ -27,7 +31,11 @@ class Keeper:
         self, controller: Controller, lookup: Lookup, store: RecordStore, keeping: Keeping, *, dry_run: bool
     ) -> None:
         tasks, view, journal = controller.tasks, controller.view, controller.journal
-        self._archive = None if keeping.ttl is None else Archive(controller, store, keeping.ttl, self._take_up)
+        self._archive = (
+            None
+            if keeping.ttl is None
+            else Archive(controller, store, self._take_up, keeping.ttl, optional=keeping.optional)
+        )
         note = self._archive.note if self._archive else lambda news: None
         self._audit = Audit(controller, Reader(tasks, lookup), note, keeping.audit_after, dry_run=dry_run)
         self._catch_up = CatchUp(view, note, self._audit.begin_late)
@@ -48,7 +56,7 @@ class Keeper:
     @property
     def busy(self) -> bool:
         """Whether an exit now would lose something that could be stored."""
-        return self._archive is not None and (self._archive.busy or self._audit.busy)
+        return self._archive is not None and not self._archive.has_ended and (self._archive.busy or self._audit.busy)
 
     def _take_up(self, record: Record) -> None:
         if record.removed_at:

@@ -1,22 +1,35 @@
-"""What is remembered of a Node that was released or deleted. Times are the API server's, in epoch seconds."""
+"""What is remembered of a Node, and how a NodeRecord's `spec` stores it.
+
+Fields may be added, but none may be renamed or change its meaning. Times are the API server's, in epoch seconds.
+"""
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
 
 from nodelife.core.errors import InvalidProviderID
 from nodelife.core.model.ids import MachineId, parse_provider_id
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import Taint
+from nodelife.core.model.reasons import Reason
+from nodelife.core.text import format_timestamp, parse_timestamp
 
+FORMAT = 1
 DEFAULT_TTL = 168 * 3600.0
 MOST_RECORDS = 2000
+_LAST_MOMENT = 2**37  # In the year 6325. Later times cannot all be printed.
+_Name = Annotated[str, Meta(min_length=1)]
+_Count = Annotated[int, Meta(ge=0)]
 
 
 class Fate(StrEnum):
     """A record's `outcome`: the last thing that happened to the Node."""
 
+    DRAINED = "drained"
     RELEASED = "released"
     DELETED = "deleted"
     RETURNED = "returned"
@@ -24,7 +37,7 @@ class Fate(StrEnum):
 
 
 class Verdict(StrEnum):
-    """A record's `audit`: whether the deletion left a running machine without a Node."""
+    """A record's `audit`: whether the deletion left a running machine without a Node. Each can follow those before."""
 
     PENDING = "pending"
     CLEARED = "cleared"
@@ -32,54 +45,65 @@ class Verdict(StrEnum):
     RESOLVED = "resolved"  # It was wrong, and since then the Node has come back or the machine has stopped running.
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """The Node as it was. It is `cut` if it had more labels or taints than a record keeps."""
+class _Stored(Struct, frozen=True, rename="camel", gc=False):
+    pass
 
-    name: str
-    uid: str
-    provider_id: str = ""
-    system_uuid: str = ""
-    labels: Mapping[str, str] = field(default_factory=dict)
+
+class Snapshot(_Stored, frozen=True):
+    """The Node as it was."""
+
+    name: _Name
+    uid: _Name
+    provider_id: str = field(default="", name="providerID")
+    system_uuid: str = field(default="", name="systemUUID")
+    labels: Mapping[str, str] = {}
     taints: tuple[Taint, ...] = ()
-    pod_cidrs: tuple[str, ...] = ()
-    cut: bool = False
+    pod_cidrs: tuple[str, ...] = field(default=(), name="podCIDRs")
+    cut: bool = False  # It had more labels or taints than these.
+    annotations: Mapping[str, str] | None = None  # None in a record that was stored without them.
+    annotations_cut: bool = False
+    cordoned: bool = False  # By someone other than nodelife.
+    address: str = ""
+    kubelet_port: int = 0
 
     @property
     def record_name(self) -> str:
         """Names get reused, so a digest of the UID tells the records of one name apart."""
         return f"{self.name[:240].rstrip('.-')}.{hashlib.sha256(self.uid.encode()).hexdigest()[:8]}"
 
+    @property
+    def is_outline(self) -> bool:
+        return self.cut and not self.labels and not self.taints
 
-@dataclass(frozen=True, slots=True)
-class Times:
-    """In a dry run, `released` and `deleted` are when nodelife would have acted."""
+
+class Times(_Stored, frozen=True):
+    """In a dry run, `drained`, `released` and `deleted` are when nodelife would have acted."""
 
     silent: float | None = None
     released: float | None = None
     deleted: float | None = None
     returned: float | None = None
     deleted_by_other: float | None = None
-    found_missing: float | None = None  # Where the Node went while nodelife was not watching.
+    found_missing: float | None = None  # Where nodelife did not see who deleted the Node.
     checked: float | None = None  # The audit's last answer from Azure.
     updated: float | None = None
+    drained: float | None = None
+    restored: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    """One request to Azure, and what it was for."""
+class Request(_Stored, frozen=True, omit_defaults=True):
+    """One request to Azure or one knock, and what it was for. A knock's `code` is its answer."""
 
-    purpose: str
-    operation: str
-    resource: str
-    status: int
+    purpose: str = ""
+    operation: str = ""
+    resource: str = ""
+    status: int = 0
     code: str = ""
-    request_id: str = ""
-    at: float | None = field(default=None, compare=False)
+    request_id: str = field(default="", name="requestID")
+    at: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(_Stored, frozen=True):
     node: Snapshot
     outcome: Fate
     dry_run: bool = False
@@ -88,22 +112,22 @@ class Record:
     message: str = ""
     cause: str = ""
     audit: Verdict | None = None
-    resource_id: str = ""
-    vm_id: str = ""
+    resource_id: str = field(default="", name="resourceID")
+    vm_id: str = field(default="", name="vmID")
     machine_state: str = ""
     times: Times = Times()
     evidence: tuple[Request, ...] = ()
     pods: tuple[str, ...] = ()
-    pod_count: int = 0
+    pod_count: _Count = 0
     disks: tuple[str, ...] = ()
-    disk_count: int = 0
+    disk_count: _Count = 0
+    drained_pods: tuple[str, ...] = ()
+    drained_pod_count: _Count = 0
+    restarted: bool = False  # Each time that the Node returned, it was because a stopped machine had been started.
 
     @property
     def machine_id(self) -> MachineId | None:
-        try:
-            return parse_provider_id(self.resource_id or self.node.provider_id)
-        except InvalidProviderID:
-            return None
+        return machine_named(self.resource_id or self.node.provider_id)
 
     @property
     def vm_ids(self) -> set[str]:
@@ -128,6 +152,69 @@ class Record:
         """When nodelife released the Node, or would have. It deletes without a release where there is no need."""
         return self.times.released or self.times.deleted
 
+    @property
+    def was_stopped(self) -> bool:
+        return self.reason == Reason.MACHINE_STOPPED
+
+    @property
+    def came_back(self) -> bool:
+        """Whether a Node returned whose machine nodelife had taken for gone."""
+        return self.times.returned is not None and not self.restarted
+
     def is_of(self, machine: Machine) -> bool:
         """Whether this very machine was the Node's. Azure reuses resource IDs, but never a vmId."""
         return machine.vm_id.lower() in self.vm_ids
+
+    def outline(self) -> "Record":
+        """Without the bulky parts, so that thousands fit in memory. As news, it takes nothing from what is stored."""
+        node = msgspec.structs.replace(self.node, labels={}, taints=(), annotations=None, pod_cidrs=(), cut=True)
+        return msgspec.structs.replace(self, node=node, evidence=(), pods=(), disks=(), drained_pods=())
+
+
+def machine_named(provider_id: str) -> MachineId | None:
+    try:
+        return parse_provider_id(provider_id)
+    except InvalidProviderID:
+        return None
+
+
+def decode_record(spec: Any) -> Record | None:
+    """None for a spec that is not a record. Fields and verdicts that this version does not know are passed over."""
+    try:
+        readable = {
+            "audit": spec.get("audit") if spec.get("audit") in list(Verdict) else None,
+            "times": {key: _moment(text) for key, text in spec.get("times", {}).items()},
+            "evidence": [request | {"at": _moment(request.get("at"))} for request in spec.get("evidence", ())],
+        }
+        return msgspec.convert(spec | readable, Record)
+    except (ValueError, TypeError, AttributeError):
+        return None
+
+
+def encode_record(record: Record, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Keeps those fields of the stored spec `over` that this version does not know."""
+    stored, spec = over or {}, msgspec.json.decode(msgspec.json.encode(record))
+    times = stored.get("times", {}) | {key: _text(moment) for key, moment in spec["times"].items()}
+    node = spec["node"] | {"taints": [_without_nulls(taint) for taint in spec["node"]["taints"]]}
+    return {
+        **stored,
+        **spec,
+        "format": max(stored.get("format", FORMAT), FORMAT),
+        "audit": record.audit or "",
+        "node": stored.get("node", {}) | _without_nulls(node),
+        "times": _without_nulls(times),
+        "evidence": [_without_nulls(request | {"at": _text(request.get("at"))}) for request in spec["evidence"]],
+    }
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _moment(text: str | None) -> float | None:
+    moment = parse_timestamp(text)
+    return moment if moment is not None and 0 <= moment < _LAST_MOMENT else None
+
+
+def _text(moment: float | None) -> str | None:
+    return None if moment is None else format_timestamp(moment)

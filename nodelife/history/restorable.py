@@ -1,47 +1,64 @@
-"""Whether a deleted Node may be made again, and as what."""
+"""Whether a deleted Node may be made again, and as what. This neither reads nor writes."""
 
 import ipaddress
+import shlex
 from collections.abc import Iterable
-from dataclasses import replace
 
-from nodelife.core.errors import InvalidProviderID
+from msgspec.structs import replace
+
 from nodelife.core.model.answers import Exists, Gone
-from nodelife.core.model.ids import MachineId, parse_provider_id
+from nodelife.core.model.ids import MachineId
 from nodelife.core.model.machine import vm_ids_for
-from nodelife.core.model.node import Node, Taint
-from nodelife.history.record import Record, Snapshot
+from nodelife.core.model.node import IGNORE_MARK, INSTANCE_ANNOTATION, INSTANCE_UUID_ANNOTATION, Node
+from nodelife.history.causes import REMOVERS
+from nodelife.history.record import Record, Snapshot, machine_named
 from nodelife.history.verdicts import is_running
 
-# Taints that tell of the old Node's condition or of its removal. Whoever needs one adds it again.
-_LIFECYCLE_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "remediator.kubernetes.azure.com/")
-_LIFECYCLE_KEYS = (
-    "ToBeDeletedByClusterAutoscaler",
+# The taints and annotations that tell of the old Node's condition or of its removal. Whoever needs one adds it again.
+_PASSING_TAINTS = (
+    *REMOVERS,
     "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
     "karpenter.sh/unregistered",
+    "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/uninitialized",
+    "node.kubernetes.io/",
+    "nodelife.io/",
+    "remediator.kubernetes.azure.com/",
 )
+_PASSING_ANNOTATIONS = ("nodelife.io/", "etcd.k3s.cattle.io/remove", "etcd.rke2.cattle.io/remove")
+_LASTING_ANNOTATIONS = (IGNORE_MARK, INSTANCE_ANNOTATION, INSTANCE_UUID_ANNOTATION)
+# A kubelet sets this only when it starts, and Kubernetes attaches no disk to a Node without it.
+_ATTACHING = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
 _RESTART = "Restart its kubelet instead, which registers the Node afresh."
-
-
-def is_lifecycle(taint: Taint) -> bool:
-    return taint.key.startswith(_LIFECYCLE_PREFIXES) or taint.key in _LIFECYCLE_KEYS
+_REBOOT = "Reboot or replace the machine instead."
 
 
 def restored(node: Snapshot) -> Snapshot:
-    return replace(node, taints=tuple(taint for taint in node.taints if not is_lifecycle(taint)))
+    annotations = {
+        key: value
+        for key, value in (_ATTACHING if node.annotations is None else node.annotations).items()
+        if key in _LASTING_ANNOTATIONS or not key.startswith(_PASSING_ANNOTATIONS)
+    }
+    return replace(
+        node,
+        taints=tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS)),
+        annotations=_ATTACHING | annotations if node.annotations_cut else annotations,
+    )
 
 
 def refusal_by_record(record: Record) -> str | None:
-    machine_id = record.machine_id
+    node, machine_id = record.node, record.machine_id
     if machine_id is None:
         return f"it had no Azure ID, so its machine cannot be checked. {_RESTART}"
-    if _machine_of(record.node.provider_id) not in (None, machine_id):
+    if machine_named(node.provider_id) not in (None, machine_id):
         return "its record names two different machines."
+    if "karpenter.sh/nodepool" in node.labels:
+        return "it was Karpenter's, which destroys the machine of a deleted Node, and makes another if pods need one."
+    if node.labels.get("kubernetes.azure.com/podnetwork-type") == "overlay":
+        return f"on Azure CNI Overlay its pod range was not in the Node, and may be another Node's by now. {_REBOOT}"
     if not record.vm_ids:
         return f"its record has neither a vmId nor a systemUUID to tell its machine by. {_RESTART}"
-    if record.node.cut:
+    if node.cut:
         return f"it had more labels or taints than its record keeps. {_RESTART}"
     return None
 
@@ -62,22 +79,41 @@ def refusal_by_machine(record: Record, answer: Exists | Gone) -> str | None:
 def refusal_by_cluster(record: Record, nodes: Iterable[Node]) -> str | None:
     machine_id, vm_ids = record.machine_id, record.vm_ids
     for node in nodes:
-        if _machine_of(node.binding or node.provider_id) == machine_id or vm_ids_for(node.system_uuid) & vm_ids:
+        if machine_named(node.binding or node.provider_id) == machine_id or vm_ids_for(node.system_uuid) & vm_ids:
             return f"its machine is now the Node {node.name}."
         for ours in record.node.pod_cidrs:
             if theirs := next((cidr for cidr in node.pod_cidrs if _overlap(ours, cidr)), None):
-                return (
-                    f"the Node {node.name} now has the pod CIDR {theirs}, so pods would share addresses. "
-                    "Reboot or replace the machine instead."
-                )
+                return f"the Node {node.name} now has the pod CIDR {theirs}, so pods would share addresses. {_REBOOT}"
     return None
 
 
-def _machine_of(provider_id: str) -> MachineId | None:
-    try:
-        return parse_provider_id(provider_id)
-    except InvalidProviderID:
-        return None
+def cautions(node: Snapshot) -> list[str]:
+    """What may go wrong with the restored Node, and cannot be checked from here."""
+    found = []
+    if node.annotations is None:
+        found.append("Its record holds no annotations and no cordon. If it had any of yours, set them again.")
+    if not node.pod_cidrs:
+        found.append(
+            "It had no pod CIDR. If your network hands out pod ranges itself, as Cilium and Calico can, "
+            f"its range went with the Node and a restore cannot bring it back. In that case: {_REBOOT}"
+        )
+    return found
+
+
+def kubelet_restart(node: Snapshot, machine_id: MachineId) -> str:
+    """The command that restarts the kubelet, which k3s and RKE2 run inside a service of their own."""
+    shell, script = "RunShellScript", "systemctl restart kubelet"
+    for distribution, server in (("k3s", "k3s"), ("rke2", "rke2-server")):
+        if f"{distribution}.io/node-args" in (node.annotations or ()) or node.provider_id.startswith(distribution):
+            is_server = any(f"node-role.kubernetes.io/{role}" in node.labels for role in ("control-plane", "etcd"))
+            script = f"systemctl restart {server if is_server else f'{distribution}-agent'}"
+    if node.labels.get("kubernetes.io/os") == "windows":
+        shell, script = "RunPowerShellScript", f"Restart-Service -Force {'rke2' if 'rke2' in script else 'kubelet'}"
+    scope = machine_id.scope
+    which = [scope.scale_set, "--instance-id", machine_id.name] if scope.scale_set else [machine_id.name]
+    where = ["--subscription", scope.subscription, "--resource-group", scope.group, "--name", *which]
+    kind = "vmss" if scope.scale_set else "vm"
+    return shlex.join(["az", kind, "run-command", "invoke", *where, "--command-id", shell, "--scripts", script])
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -1,18 +1,33 @@
-"""The plan for making a deleted Node again. This only reads."""
+"""Makes a deleted Node again from its record, and finds out what the new Node still lacks."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
+
+import msgspec
+import tenacity
+from msgspec.structs import replace
 
 from nodelife.access import Access
 from nodelife.azure.http.patience import patiently
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.answers import Exists, Unknown
-from nodelife.core.model.machine import Machine
-from nodelife.core.text import excerpt
-from nodelife.history.record import Record, Snapshot
+from nodelife.core.model.node import Renewal
+from nodelife.core.text import excerpt, format_duration
+from nodelife.history.record import Record, Snapshot, Verdict
 from nodelife.history.report import read_history
 from nodelife.history.restorable import refusal_by_cluster, refusal_by_machine, refusal_by_record, restored
-from nodelife.kube.cluster import NODES
+from nodelife.history.store import RecordStore
+from nodelife.history.verdicts import with_answer
+from nodelife.kube import paths
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.cluster import NODES, ClusterReader
+from nodelife.kube.shapes import Name, Object, Shape
+
+HEARTBEAT_WAIT = 30.0
+_POLL_PERIOD = 0.5
+_CSI_NODES = "/apis/storage.k8s.io/v1/csinodes"
+_DRIVERS_ANNOTATION = "csi.volume.kubernetes.io/nodeid"
 
 
 class Refused(NodelifeError):
@@ -23,11 +38,28 @@ class Refused(NodelifeError):
 @dataclass(frozen=True, slots=True)
 class Plan:
     record: Record
-    machine: Machine
+    answer: Exists
 
     @property
     def node(self) -> Snapshot:
         return restored(self.record.node)
+
+
+class _Owner(Shape):
+    uid: str = ""
+
+
+class _Owners(Shape):
+    owner_references: tuple[_Owner, ...] = ()
+
+
+class _Drivers(Shape):
+    drivers: tuple[Name, ...] | None = None
+
+
+class _CsiNode(Shape):
+    metadata: _Owners
+    spec: _Drivers
 
 
 def plan_restore(access: Access, name: str) -> Plan:
@@ -45,7 +77,8 @@ def check(access: Access, record: Record) -> Plan:
     name, machine_id = record.node.name, record.machine_id
     nodes, _ = NODES.read(access.kube)
     if name in nodes:
-        raise Refused(name, "a Node of that name exists.")
+        finalizers = f" It is terminating, held by {', '.join(nodes[name].finalizers)}." * nodes[name].deleting
+        raise Refused(name, f"a Node of that name exists.{finalizers}")
     if why := refusal_by_record(record):
         raise Refused(name, why)
     assert machine_id
@@ -55,4 +88,77 @@ def check(access: Access, record: Record) -> Plan:
     if why := refusal_by_machine(record, answer) or refusal_by_cluster(record, nodes.values()):
         raise Refused(name, why)
     assert isinstance(answer, Exists)
-    return Plan(record, answer.machine)
+    return Plan(record, answer)
+
+
+class NewNode:
+    """Creates the Node. Its status is the kubelet's to write. Raises NodelifeError."""
+
+    def __init__(self, client: KubeClient, plan: Plan) -> None:
+        self._client, self._plan, self._node = client, plan, plan.node
+        self._old_heartbeat = self._heartbeat()
+        try:
+            self._uid = client.call("POST", paths.NODES, Object, _manifest(self._node)).metadata.uid
+        except KubeError as error:
+            hint = " Use your own kubeconfig: the controller's identity may not create Nodes." * (error.status == 403)
+            raise NodelifeError(f"{error}{hint}") from None
+
+    def put_on_record(self) -> None:
+        """Marks the deletion as wrong. The audit alone would take a Node that is back so soon for an upgrade's."""
+        now = math.floor(self._client.cluster_time())
+        record = with_answer(self._plan.record, self._plan.answer, now)
+        times = replace(record.times, restored=now, found_missing=record.times.found_missing or now)
+        RecordStore(self._client).add(replace(record, audit=Verdict.RESOLVED, times=times))
+
+    def missing(self) -> dict[str, str]:
+        """Waits for the kubelet. Returns each part that the Node then lacks, with a sentence about it."""
+        no_heartbeat = f"No heartbeat came within {format_duration(HEARTBEAT_WAIT)}."
+        parts = {
+            "heartbeat": "" if self._await_heartbeat() else no_heartbeat,
+            "CSINode": self._fault_of_csi_node(),
+            "annotations": "It had more annotations than its record keeps." * self._node.annotations_cut,
+        }
+        return {part: sentence for part, sentence in parts.items() if sentence}
+
+    def _heartbeat(self) -> Renewal | None:
+        return ClusterReader(self._client).heartbeats([self._node.name]).get(self._node.name)
+
+    def _await_heartbeat(self) -> bool:
+        poll = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda heard: not heard) | tenacity.retry_if_exception_type(KubeError),
+            wait=tenacity.wait_fixed(_POLL_PERIOD),
+            stop=tenacity.stop_after_delay(HEARTBEAT_WAIT),
+            retry_error_callback=lambda _: False,
+        )
+        return poll(lambda: self._heartbeat() not in (None, self._old_heartbeat))
+
+    def _fault_of_csi_node(self) -> str:
+        """A kubelet makes its CSINode when it starts. Kubernetes collects one that belongs to the deleted Node."""
+        try:
+            csi_node = self._client.find(paths.member(_CSI_NODES, self._node.name), _CsiNode)
+        except KubeError as error:
+            return f"Its CSINode could not be read, and without one no disk attaches there. {error}"
+        if csi_node is None or any(owner.uid != self._uid for owner in csi_node.metadata.owner_references):
+            return "It has no CSINode, so no disk attaches there."
+        if lost := _drivers_of(self._node) - {driver.name for driver in csi_node.spec.drivers or ()}:
+            return f"Its CSINode lacks {', '.join(sorted(lost))}, so no such volume attaches there."
+        return ""
+
+
+def _manifest(node: Snapshot) -> dict[str, object]:
+    spec = {
+        "providerID": node.provider_id,
+        "taints": [{"key": taint.key, "value": taint.value, "effect": taint.effect} for taint in node.taints],
+        "unschedulable": node.cordoned,
+        "podCIDR": next(iter(node.pod_cidrs), ""),
+        "podCIDRs": node.pod_cidrs,
+    }
+    metadata = {"name": node.name, "labels": node.labels, "annotations": node.annotations}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+
+
+def _drivers_of(node: Snapshot) -> set[str]:
+    try:
+        return set(msgspec.json.decode((node.annotations or {}).get(_DRIVERS_ANNOTATION, "{}"), type=dict[str, str]))
+    except ValueError:
+        return set()

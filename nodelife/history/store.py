@@ -1,23 +1,22 @@
 """The NodeRecords in the cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from nodelife.core.model.node import Node
 from nodelife.core.text import parse_timestamp
-from nodelife.history.record import Record, Snapshot
-from nodelife.history.record_format import decode_record, encode_over, encode_record
+from nodelife.history.merge import merge
+from nodelife.history.record import Record, Snapshot, decode_record, encode_record
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.shapes import Meta, Shape
 
 API_VERSION, KIND = "nodelife.io/v1", "NodeRecord"
 RECORDS = f"/apis/{API_VERSION}/noderecords"
-_PAGE_SIZE = 500
+_PAGE_SIZE = 50  # A record can weigh 30 KB, and a page is in memory several times over while it is decoded.
+_TRIES_ON_CONFLICT = 5
 _NO_CRD = "The cluster has no NodeRecord resource: install manifests/history/crd.yaml."
 
 
@@ -37,7 +36,7 @@ class Stored:
 
 class _Item(Shape):
     metadata: Meta
-    spec: msgspec.Raw = msgspec.Raw(b"null")
+    spec: Any = None
 
 
 class RecordStore:
@@ -61,41 +60,22 @@ class RecordStore:
             item = self._client.find(paths.member(RECORDS, Snapshot(node.name, node.uid).record_name), _Item)
         return decode_record(item.spec) if item else None
 
-    def create(self, record: Record) -> bool:
-        """False where the Node has a record already."""
+    def create(self, record: Record) -> Stored:
+        """Raises status 409 where the Node has a record already."""
         metadata = {"name": record.node.record_name}
         body = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": encode_record(record)}
         with _naming_the_cause("create"):
-            try:
-                self._client.call("POST", RECORDS, Shape, body)
-            except KubeError as error:
-                if error.status == 409:
-                    return False
-                raise
-        return True
+            return _stored(self._client.call("POST", RECORDS, _Item, body))
 
-    def update(self, name: str, change: Callable[[Record | None], Record | None]) -> bool:
-        """Applies the change to what is stored. False where there is no such record.
-
-        The change gets None for a record that cannot be read. Raises status 409 where someone else wrote meanwhile.
-        """
-        path = paths.member(RECORDS, name)
-        with _naming_the_cause("get"):
-            stored = self._client.find(path, dict[str, Any])
-        if stored is None:
-            return False
-        before = decode_record(msgspec.json.encode(stored.get("spec")))
-        after = change(before)
-        if after and after != before:
-            spec = encode_over(stored["spec"], after) if before else encode_record(after)
+    def add(self, news: Record) -> Stored:
+        """Merges the news into the Node's record. One that is missing, or cannot be read, is written anew."""
+        for _ in range(_TRIES_ON_CONFLICT):
             try:
-                with _naming_the_cause("update"):
-                    self._client.call("PUT", path, Shape, stored | {"spec": spec})
+                return self._update(news) or self.create(merge(None, news))
             except KubeError as error:
-                if error.status == 404:
-                    return False
-                raise
-        return True
+                if error.status != 409:
+                    raise
+        raise KubeError("Other writers keep changing a record.", 409)
 
     def delete(self, name: str, version: str) -> None:
         """Leaves a record that has changed since that version."""
@@ -106,6 +86,23 @@ class RecordStore:
         except KubeError as error:
             if error.status not in (404, 409):
                 raise
+
+    def _update(self, news: Record) -> Stored | None:
+        """None where there is no such record, or it is dropped meanwhile."""
+        path = paths.member(RECORDS, news.node.record_name)
+        with _naming_the_cause("get"):
+            stored = self._client.find(path, dict[str, Any])
+        if stored is None:
+            return None
+        before = decode_record(stored.get("spec"))
+        spec = encode_record(merge(before, news), over=stored["spec"] if before else None)
+        try:
+            with _naming_the_cause("update"):
+                return _stored(self._client.call("PUT", path, _Item, stored | {"spec": spec}))
+        except KubeError as error:
+            if error.status != 404:
+                raise
+        return None
 
 
 def _stored(item: _Item) -> Stored:

@@ -1,10 +1,10 @@
 """Judges a deleted Node by what Azure then says of its machine."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from nodelife.core.model.answers import Exists, Gone
 from nodelife.core.model.machine import Machine, vm_ids_for
-from nodelife.history.causes import likely_cause
+from nodelife.history.causes import WHOLE_SCALE_SET
 from nodelife.history.record import Record, Verdict
 
 AUDIT_AFTER = 900.0  # Scale-ins and upgrades delete the Node first, and are done with the machine well within this.
@@ -18,7 +18,7 @@ def with_answer(record: Record, answer: Exists | Gone, at: float) -> Record:
     """The record, with what Azure said at that time. A new machine under the same ID means that the Node's is gone."""
     record = replace(record, times=replace(record.times, checked=at, updated=at))
     if isinstance(answer, Gone):
-        cause = record.cause or likely_cause(record.node, lost=True, whole_scale_set=answer.whole_scale_set)
+        cause = record.cause or WHOLE_SCALE_SET * answer.whole_scale_set
         return replace(record, instance="gone", machine_state="", cause=cause)
     machine = answer.machine
     if not _is_the_nodes(record, machine):

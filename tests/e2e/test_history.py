@@ -77,7 +77,7 @@ def test_a_wrong_deletion_is_caught_by_the_next_leader_and_restored(sandbox):
     eventually(lambda: second.metric("live_machines_without_node") == 1)
     await_record(sandbox, victim, audit="wrong", instance="exists", vmID=victim.vm_id)
 
-    sandbox.nodelife("restore", victim.hostname, "--yes")
+    sandbox.nodelife("restore", victim.hostname, "--yes", expect=3)  # Its CSINode takes a restart of the kubelet.
     await_record(sandbox, victim, audit="resolved")
     eventually(lambda: second.metric("live_machines_without_node") == 0)
     assert second.metric("wrong_deletions_total") == 1

@@ -1,11 +1,18 @@
 """`nodelife history`, on records that are already there."""
 
 import subprocess
+import time
+
+import pytest
 
 from nodelife.history.record import Fate, Verdict
+from nodelife.history.report import History
 from nodelife.history.store import RECORDS
 from nodelife.sandbox.binaries import find_program
+from nodelife.sandbox.cloud import Cloud
 from tests.support.records import install_records, record_of
+
+DAY = 86400
 
 
 def words(run):
@@ -29,7 +36,7 @@ def test_history_opens_with_what_tells_whether_to_go_live(sandbox):
     ) in words(table)
     assert "still running: pool000004" in words(table)
     assert "Before going live, look at `nodelife history pool000003`" in words(table)
-    assert "pool000003" not in recent.stdout and "Nothing here speaks against going live" in recent.stdout
+    assert "0 came back" in recent.stdout and "Before going live, look at" in recent.stdout
     assert [(r["name"], r["providerID"], r["outcome"], r["instance"], r["dryRun"]) for r in report["records"][3:]] == [
         ("pool000004", vms[4].provider_id, "deleted-by-other", "exists", True),
         ("pool000003", vms[3].provider_id, "returned", "unknown", True),
@@ -41,6 +48,37 @@ def test_history_opens_with_what_tells_whether_to_go_live(sandbox):
     kubectl = [find_program("kubectl"), f"--kubeconfig={sandbox.kubeconfig}", "get", "noderecords"]
     listed = subprocess.run(kubectl, env=sandbox.environment, capture_output=True, text=True, check=True).stdout
     assert listed.splitlines()[1].split()[1:6] == ["deleted-by-other", "true", "gone", "Spot", "2"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "ago", "audit", "verdict", "proved_right"),
+    [
+        (1, 2 * DAY, None, "too-little", 1),
+        (50, 3600, Verdict.CLEARED, "too-little", 50),
+        (5, 60, None, "too-little", 0),
+        (5, 2 * DAY, Verdict.PENDING, "too-little", 0),
+        (5, 2 * DAY, Verdict.CLEARED, "fine", 5),
+    ],
+)
+def test_going_live_takes_five_releases_that_proved_right_and_a_day(nodes, ago, audit, verdict, proved_right):
+    fields = {"ago": ago, "audit": audit, "dry_run": True, "instance": "gone"}
+    records = [record_of(vm, Fate.RELEASED, **fields) for vm in Cloud().scale_set("pool", nodes)]
+
+    trial = History(records, [], time.time()).trial
+
+    assert (trial.verdict, trial.borne_out) == (verdict, proved_right)
+
+
+def test_stopped_machines_and_drains_are_shown_and_one_release_is_too_little(sandbox):
+    store, (stopped, drained) = install_records(sandbox), sandbox.cloud.scale_set("pool", 2)
+    store.create(record_of(stopped, Fate.RELEASED, ago=7200, dry_run=True, instance="exists", reason="MachineStopped"))
+    store.create(record_of(drained, Fate.DRAINED, dry_run=True, drained_pods=("shop/web",), drained_pod_count=1))
+
+    text = words(sandbox.nodelife("history"))
+
+    assert "would have drained 1 Node on Azure's notice, with 1 pod." in text and "would drain" in text
+    assert "1 had a stopped machine: pool000000." in text
+    assert "In 2h of records, the dry run has 1 release that proved right. That is too little" in text
 
 
 def test_history_tells_no_records_from_no_resource_and_no_right(sandbox):

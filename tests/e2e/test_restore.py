@@ -1,25 +1,40 @@
 """`nodelife restore`"""
 
 import json
+import shlex
 import uuid
 
 import click
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from nodelife.access import Access, Sources
 from nodelife.cli import restore
-from nodelife.core.model.node import OUT_OF_SERVICE, Taint
+from nodelife.core.model.ids import MachineId, Scope
+from nodelife.core.model.node import LEAVING, OUT_OF_SERVICE, Taint
+from nodelife.history.record import Snapshot, Verdict
+from nodelife.history.restorable import kubelet_restart
 from nodelife.history.restore import Refused, plan_restore
 from nodelife.kube.config import KubeSource
 from nodelife.sandbox import faults
 from tests.support.api_proxy import ApiProxy
 from tests.support.records import install_records, record_of
 
+CSI_NODES, DISKS = "/apis/storage.k8s.io/v1/csinodes", "disk.csi.azure.com"
+ATTACHING = "volumes.kubernetes.io/controller-managed-attach-detach"
+OWN_ANNOTATIONS = {
+    ATTACHING: "true",
+    "csi.volume.kubernetes.io/nodeid": json.dumps({DISKS: "pool000000"}),
+    "nodelife.io/ignore": "true",
+    "owner": "batch",
+}
 OWN_TAINT = Taint("team", "NoSchedule", "batch")
 AS_IT_WAS = {
     "labels": {"team": "batch"},
-    "taints": (OWN_TAINT, OUT_OF_SERVICE, Taint("ToBeDeletedByClusterAutoscaler", "NoSchedule", "1")),
+    "taints": (OWN_TAINT, OUT_OF_SERVICE, LEAVING, Taint("ToBeDeletedByClusterAutoscaler", "NoSchedule", "1")),
+    "annotations": OWN_ANNOTATIONS | {"nodelife.io/taints": OUT_OF_SERVICE.key, "nodelife.io/notice": "x"},
+    "cordoned": True,
     "pod_cidrs": ("10.244.1.0/24", "fd00:1::/64"),
 }
 
@@ -40,25 +55,75 @@ def test_restore_shows_its_plan_asks_and_makes_the_node_that_the_kubelet_takes_u
     (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1))
     sandbox.api.send("DELETE", f"/api/v1/nodes/{vm.hostname}")
     store.create(record_of(vm, ago=9000, node={"labels": {"team": "earlier"}}))
-    store.create(record_of(vm, node=AS_IT_WAS))
+    store.create(record := record_of(vm, node=AS_IT_WAS, audit=Verdict.PENDING))
 
     assert "team=batch:NoSchedule" in sandbox.nodelife("restore", vm.hostname, "--dry-run", "--yes").stdout
     sandbox.nodelife("restore", vm.hostname, stdin="n\n", expect=1)
     assert sandbox.writes() == []
 
-    assert "heartbeating again" in sandbox.nodelife("restore", f"node/{vm.hostname}", stdin="y\n").stdout
+    output = sandbox.nodelife("restore", f"node/{vm.hostname}", stdin="y\n", expect=3).stdout
+    assert "heartbeating again" in output and "It has no CSINode" in output
+    assert "--name pool --instance-id 0 --command-id RunShellScript --scripts 'systemctl restart kubelet'\n" in output
     node = sandbox.api.node(vm.hostname)
-    assert node["metadata"]["labels"] == {"team": "batch"}
-    assert node["metadata"]["annotations"] == {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+    assert (node["metadata"]["labels"], node["metadata"]["annotations"]) == ({"team": "batch"}, OWN_ANNOTATIONS)
     assert (node["spec"]["providerID"], node["spec"]["podCIDRs"]) == (vm.provider_id, list(AS_IT_WAS["pod_cidrs"]))
+    assert node["spec"]["unschedulable"]
     assert sandbox.api.taints(vm.hostname) - {"node.kubernetes.io/not-ready"} == {"team"}  # The API server adds that.
+
+    store.add(
+        replace(record, audit=Verdict.CLEARED)
+    )  # The audit sees the new Node, and on its own would clear the deletion.
+    assert "Wrongly deleted, and since resolved: pool000000." in sandbox.nodelife("history").stdout
+
+
+@pytest.mark.parametrize(
+    ("node", "owners", "drivers", "missing"),
+    [
+        ({"annotations": OWN_ANNOTATIONS}, [], [DISKS], []),
+        ({}, [], [], []),
+        ({"annotations": OWN_ANNOTATIONS}, [], [], ["CSINode"]),
+        ({}, [{"apiVersion": "v1", "kind": "Node", "name": "pool000000", "uid": "old"}], [DISKS], ["CSINode"]),
+        ({"annotations": {}, "annotations_cut": True}, [], [], ["annotations"]),
+    ],
+)
+def test_restore_exits_0_only_for_a_whole_node(sandbox, store, in_process, node, owners, drivers, missing):
+    (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1))
+    sandbox.api.send("DELETE", f"/api/v1/nodes/{vm.hostname}")
+    store.create(record_of(vm, node=node))
+    spec = {"drivers": [{"name": name, "nodeID": vm.hostname} for name in drivers]}
+    sandbox.api.post(CSI_NODES, {"metadata": {"name": vm.hostname, "ownerReferences": owners}, "spec": spec})
+    sandbox.callback(sandbox.api.send, "DELETE", f"{CSI_NODES}/{vm.hostname}")
+
+    run = CliRunner().invoke(restore.restore, [vm.hostname, "--yes", "-o", "json", *sandbox.connection_flags()])
+
+    report = json.loads(run.stdout)
+    assert (run.exit_code, report["whole"], report["missing"]) == (3 if missing else 0, not missing, missing)
+    assert (report["mend"] is not None) == ("CSINode" in missing)
+    attaching = sandbox.api.node(vm.hostname)["metadata"]["annotations"][ATTACHING]
+    assert (attaching, "no annotations" in str(report["cautions"])) == ("true", not node)
+
+
+@pytest.mark.parametrize(
+    ("node", "script"),
+    [
+        ({"provider_id": "k3s://a"}, "systemctl restart k3s-agent"),
+        ({"annotations": {"rke2.io/node-args": ""}, "labels": {"node-role.kubernetes.io/etcd": ""}}, "rke2-server"),
+        ({"labels": {"kubernetes.io/os": "windows"}}, "Restart-Service -Force kubelet"),
+    ],
+)
+def test_the_command_that_restarts_the_kubelet_fits_the_node_and_keeps_names_as_text(node, script):
+    machine_id = MachineId(Scope("s", "g", None), "$(vm)'")
+
+    words = shlex.split(kubelet_restart(Snapshot("a", "uid", **node), machine_id))
+
+    assert (words[1], words[words.index("--name") + 1]) == ("vm", "$(vm)'") and words[-1].endswith(script)
 
 
 def test_restore_exits_3_when_only_the_old_lease_is_there(sandbox, store, in_process, monkeypatch):
     (vm,) = sandbox.silent(sandbox.cloud.scale_set("pool", 1))
     sandbox.api.send("DELETE", f"/api/v1/nodes/{vm.hostname}")
     store.create(record_of(vm))
-    monkeypatch.setattr(restore, "HEARTBEAT_WAIT", 1.0)
+    monkeypatch.setattr("nodelife.history.restore.HEARTBEAT_WAIT", 1.0)
 
     run = CliRunner().invoke(restore.restore, [vm.hostname, "--yes", "-o", "json", *sandbox.connection_flags()])
 
@@ -68,7 +133,7 @@ def test_restore_exits_3_when_only_the_old_lease_is_there(sandbox, store, in_pro
 
 
 def test_restore_refuses_whatever_would_make_a_false_or_harmful_node(sandbox, store, in_process):
-    expected, vms = {}, iter(sandbox.cloud.scale_set("pool", 12))
+    expected, vms = {}, iter(sandbox.cloud.scale_set("pool", 14))
 
     def refused(why, **node):
         vm = next(vms)
@@ -82,6 +147,8 @@ def test_restore_refuses_whatever_would_make_a_false_or_harmful_node(sandbox, st
     refused("not running").provisioning = "Deleting"
     refused("as during a reimage").provisioning = "Updating"
     refused("neither a vmId nor a systemUUID", system_uuid="")
+    refused("Karpenter's, which destroys the machine", labels={"karpenter.sh/nodepool": "default"})
+    refused("its pod range was not in the Node", labels={"kubernetes.azure.com/podnetwork-type": "overlay"})
     refused("more labels or taints", cut=True)
     sandbox.live([refused("a Node of that name exists")])
     sandbox.live([refused("is now the Node twin")], edit=lambda node: node["metadata"].update(name="twin"))

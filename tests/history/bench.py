@@ -87,7 +87,7 @@ class Log(list):
 
 
 class Replica:
-    def __init__(self, world, store=None, *, ttl=86400, dry_run=False):
+    def __init__(self, world, store=None, *, ttl=86400, dry_run=False, optional=False):
         self.world, self.log, self._jobs = world, Log(), []
         self.journal = Journal(self.log, Metrics(), world.clock)
         self.tasks = Tasks(lambda lane, job: self._jobs.append(job), world.clock)
@@ -98,7 +98,7 @@ class Replica:
         rng = random.Random(1)
         self.compute = Compute(Requester(world, world.clock, rng))
         lookup = Lookup(self.compute, MachineCache(self.compute, Lifetimes(), world.clock, rng), world.clock)
-        self.keeper = Keeper(self.controller, lookup, store, Keeping(store and ttl), dry_run=dry_run)
+        self.keeper = Keeper(self.controller, lookup, store, Keeping(store and ttl, optional=optional), dry_run=dry_run)
         world.replicas.append(self)
 
     def stop(self):

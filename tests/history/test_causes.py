@@ -16,7 +16,7 @@ SPOT = {"kubernetes.azure.com/scalesetpriority": "spot"}
         (SPOT, "ToBeDeletedByClusterAutoscaler", (), True, False, "Autoscaler"),
         ({}, "DeletionCandidateOfClusterAutoscaler", ("FreezeScheduled",), True, False, ""),
         ({}, "karpenter.sh/disrupted", (), False, False, "Karpenter"),
-        (SPOT, "", ("VMEventScheduled", "PreemptScheduled"), True, False, "PreemptScheduled"),
+        (SPOT, "", ("VMEventScheduled", "PreemptionScheduled"), True, False, "PreemptionScheduled"),
         (SPOT, "", (), True, True, "ScaleSetGone"),
     ],
 )

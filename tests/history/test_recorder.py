@@ -87,6 +87,45 @@ def test_a_late_dry_run_replica_undoes_no_return_and_no_real_deletion(world, sto
     assert [(r.outcome, r.dry_run, r.times.deleted_by_other) for r in store.list()] == [("deleted", False, None)]
 
 
+def test_a_dry_runs_evidence_is_told_once_and_gives_way_to_the_real_proof(world, store, node):
+    for name in ("one", "two", "three"):
+        Replica(world, store, dry_run=True).tell("evicted", node, **proof(world, name, reads=2))
+        world.run_for(2)
+    assert [request.request_id for request in store.list()[0].evidence] == ["three0", "three1"]
+
+    Replica(world, store).tell("evicted", node, **proof(world, "live"))
+    world.run_for(2)
+    assert [request.request_id for request in store.list()[0].evidence] == ["live0"]
+
+
+@pytest.mark.parametrize(
+    ("reasons", "came_back"),
+    [(["Stopped", "Stopped"], False), (["Gone", "Stopped"], True), (["Stopped", "Gone"], True)],
+)
+def test_only_a_node_that_was_taken_for_gone_counts_as_having_come_back(world, store, node, reasons, came_back):
+    replica = Replica(world, store)
+    for reason in reasons:
+        replica.tell("evicted", node, reason=Reason(f"Machine{reason}"))
+        world.run_for(2)
+        replica.tell("returned", node)
+        world.run_for(2)
+    replica.tell("deleted", node, **proof(world))
+    world.run_for(2)
+
+    assert [record.came_back for record in store.list()] == [came_back]
+
+
+@pytest.mark.parametrize(("marks", "cordoned"), [({}, True), ({"nodelife.io/cordoned": "true"}, False)])
+def test_a_record_keeps_the_annotations_and_an_operators_cordon_through_the_audit(world, store, marks, cordoned):
+    Replica(world, store)
+    world.delete_nodes(world.cloud.scale_set("pool", 1), annotations=marks | {"owner": "batch"}, cordoned=True)
+    world.run_for(20)
+
+    (record,) = store.list()
+    assert record.times.checked
+    assert (record.node.annotations["owner"], record.node.cordoned, record.node.cut) == ("batch", cordoned, False)
+
+
 def test_a_record_is_cut_to_its_limits_and_says_so(world, store):
     labels, taints = {f"l{n}": "" for n in range(500)}, tuple(Taint(f"t{n}", "NoSchedule") for n in range(99))
     vm = world.cloud.scale_set("pool", 1)[0]
@@ -171,9 +210,12 @@ def test_old_records_and_those_beyond_the_cap_are_dropped_but_an_open_finding_la
     world.run_for(2)
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, oldest, kept)]
 
+    monkeypatch.setattr(store, "scan", None)  # It knows which to drop without listing them again.
     replica.tell("evicted", world.join(newest))
     world.run_for(2)
+    monkeypatch.undo()
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, kept, newest)]
+    assert not [line for line in replica.warnings() if "records" in line["event"]]
     world.run_for(4300)
     assert store.list() == []
 
@@ -187,6 +229,15 @@ def test_a_mangled_record_is_written_anew(world, sandbox, store, node):
     world.run_for(1)
 
     assert [record.outcome for record in store.list()] == ["deleted"]
+
+
+def test_records_that_nobody_asked_for_end_quietly_without_the_crd(world, sandbox, node):
+    replica = Replica(world, RecordStore(KubeClient(KubeSource(str(sandbox.kubeconfig)))), optional=True)
+    replica.tell("evicted", node)
+    replica.keeper.hurry()
+    world.run_for(2)
+
+    assert (replica.warnings(), replica.keeper.busy, sandbox.writes("noderecords")) == ([], False, [])
 
 
 def test_a_missing_crd_or_right_is_one_warning_and_the_records_follow_once_it_is_there(world, sandbox):

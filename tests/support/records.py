@@ -2,9 +2,9 @@
 
 import time
 import uuid
-from dataclasses import replace
 
 import yaml
+from msgspec.structs import replace
 
 from nodelife.history.record import Fate, Record, Snapshot, Times
 from nodelife.history.store import RECORDS, RecordStore

@@ -1,4 +1,4 @@
-# What happened to one Node. nodelife writes these under --history; docs/history.md describes each field.
+# What happened to one Node. nodelife writes these under --history.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -25,7 +25,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: What happened to one Node that was released or deleted, or would have been in a dry run.
+          description: What happened to one Node that was drained, released or deleted, or would have been in a dry run.
           required: [spec]
           properties:
             spec:
@@ -35,12 +35,12 @@ spec:
               required: [format, node, outcome]
               properties:
                 format: {type: integer, description: The version of this format.}
-                outcome: {type: string, description: "released, deleted, returned or deleted-by-other."}
+                outcome: {type: string, description: "drained, released, deleted, returned or deleted-by-other."}
                 dryRun: {type: boolean, description: "True where nodelife only watched, and changed nothing."}
                 instance: {type: string, description: "What Azure last said of the machine: gone, exists or unknown."}
                 reason: {type: string, description: The one word that explains nodelife's decision.}
                 message: {type: string, description: The sentence that explains it.}
-                cause: {type: string, description: "The likely cause, where the Node itself showed one."}
+                cause: {type: string, description: "Where the Node showed one: Autoscaler, Karpenter, ScaleSetGone, Spot, or the condition of a notice."}
                 audit: {type: string, description: "After a deletion: pending, cleared, wrong or resolved."}
                 resourceID: {type: string, description: The machine's Azure resource ID.}
                 vmID: {type: string, description: "The machine's vmId, where Azure showed it."}
@@ -64,13 +64,21 @@ spec:
                         properties: {key: {type: string}, value: {type: string}, effect: {type: string}}
                     podCIDRs: {type: array, items: {type: string}}
                     cut: {type: boolean, description: True where it had more labels or taints than a record keeps.}
+                    annotations: {type: object, additionalProperties: {type: string}}
+                    annotationsCut: {type: boolean, description: True where it had more annotations than these.}
+                    cordoned: {type: boolean, description: True where someone other than nodelife had cordoned it.}
+                    address: {type: string, description: "Its InternalIP, at which the audit knocks."}
+                    kubeletPort: {type: integer}
                 times:
                   type: object
-                  description: When each thing happened, by the API server's clock.
+                  description: >-
+                    When each thing happened, by the API server's clock: drained, silent, released, deleted, returned,
+                    deletedByOther, foundMissing (nodelife did not see who deleted it), checked (by the audit), restored
+                    and updated. If a Node is released twice, they tell of the second time.
                   additionalProperties: {type: string, format: date-time}
                 evidence:
                   type: array
-                  description: The requests to Azure, oldest first.
+                  description: "The first 8 and the last 16 requests to Azure and knocks, oldest first."
                   items:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -86,3 +94,6 @@ spec:
                 podCount: {type: integer}
                 disks: {type: array, items: {type: string}, description: The first 64 disks that were released.}
                 diskCount: {type: integer}
+                drainedPods: {type: array, items: {type: string}, description: The first 110 pods that were drained.}
+                drainedPodCount: {type: integer}
+                restarted: {type: boolean, description: True where it only returned because a stopped machine was started.}

@@ -6,49 +6,58 @@ follows from the times, and never from who wrote last.
 
 from collections.abc import Iterable
 
+from nodelife.history.causes import likely_cause
 from nodelife.history.record import Fate, Record, Request, Times, Verdict
 
-MOST_PODS, MOST_DISKS = 110, 64
+AUDIT = "audit"  # The purpose of the audit's requests begins with this.
+_MOST_PODS, _MOST_DISKS = 110, 64
 _FIRST_REQUESTS, _LAST_REQUESTS = 8, 16
-_VERDICTS = (None, Verdict.PENDING, Verdict.CLEARED, Verdict.WRONG, Verdict.RESOLVED)  # Each can follow those before.
 
 
 def merge(stored: Record | None, news: Record) -> Record:
     """Adds the news to a record, and cuts the result to a record's limits."""
-    old = stored or news
-    earlier, later = (old, news) if (old.times.updated or 0) <= (news.times.updated or 0) else (news, old)
-    actors = _actors(earlier, later)
+    earlier, later = sorted((stored or news, news), key=lambda record: record.times.updated or 0)
+    actors = _real_first([record for record in (earlier, later) if _tells_of_an_action(record)])
     dry_run = all(record.dry_run for record in actors or (earlier, later))
     times = _times(earlier, later, actors, dry_run)
     outcome = _outcome(times, later.outcome)
-    decided = _last_decision(earlier, later, actors)
-    seen = _last_sight(earlier, later)
-    pods, disks = (_union(names for record in actors for names in getattr(record, kind)) for kind in ("pods", "disks"))
+    node = earlier.node if later.node.is_outline else later.node
+    decided, seen = _last_decision(earlier, later, actors), _last_sight(earlier, later)
+    pods, pod_count = _union((record.pods, record.pod_count) for record in actors)
+    disks, disk_count = _union((record.disks, record.disk_count) for record in actors)
+    drained_pods, drained_pod_count = _union((record.drained_pods, record.drained_pod_count) for record in actors)
+    restarted = decided.was_stopped if outcome is Fate.RETURNED else any(record.restarted for record in actors)
     return Record(
-        node=later.node,
+        node=node,
         outcome=outcome,
         dry_run=dry_run,
         instance=seen.instance,
         reason=decided.reason,
         message=decided.message,
-        cause=later.cause or earlier.cause,
-        audit=max(earlier.audit, later.audit, key=_VERDICTS.index),
+        cause=later.cause or earlier.cause or likely_cause(node, lost=seen.instance == "gone"),
+        audit=max(earlier.audit, later.audit, key=[None, *Verdict].index),
         resource_id=later.resource_id or earlier.resource_id,
         vm_id=earlier.vm_id or later.vm_id,
         machine_state=seen.machine_state,
         times=times,
-        evidence=_cut_evidence((*earlier.evidence, *later.evidence)),
-        pods=pods[:MOST_PODS],
-        pod_count=max([len(pods), *(record.pod_count for record in actors)]),
-        disks=disks[:MOST_DISKS],
-        disk_count=max([len(disks), *(record.disk_count for record in actors)]),
+        evidence=_evidence(earlier, later),
+        pods=pods[:_MOST_PODS],
+        pod_count=pod_count,
+        disks=disks[:_MOST_DISKS],
+        disk_count=disk_count,
+        drained_pods=drained_pods[:_MOST_PODS],
+        drained_pod_count=drained_pod_count,
+        restarted=restarted and not any(record.came_back and record.acted_at for record in actors),
     )
 
 
-def _actors(*records: Record) -> list[Record]:
-    """Those that tell of nodelife's actions. What was really done replaces what a dry run would have done."""
-    acted = [r for r in records if r.acted_at or r.times.returned or r.pods or r.disks]
-    return [record for record in acted if not record.dry_run] or acted
+def _tells_of_an_action(record: Record) -> bool:
+    return bool(record.acted_at or record.times.returned or record.times.drained or record.pods or record.disks)
+
+
+def _real_first(records: list[Record]) -> list[Record]:
+    """What was really done replaces what a dry run would have done."""
+    return [record for record in records if not record.dry_run] or records
 
 
 def _times(earlier: Record, later: Record, actors: list[Record], dry_run: bool) -> Times:
@@ -68,6 +77,8 @@ def _times(earlier: Record, later: Record, actors: list[Record], dry_run: bool) 
         found_missing=None if we_deleted or by_other else missing,
         checked=_latest((earlier.times.checked, later.times.checked)),
         updated=later.times.updated,
+        drained=_latest(record.times.drained for record in actors),
+        restored=later.times.restored or earlier.times.restored,
     )
 
 
@@ -88,17 +99,18 @@ def _of_last_silence(moments: Iterable[float | None], returned: float | None) ->
 def _outcome(times: Times, otherwise: Fate) -> Fate:
     if times.deleted_by_other or times.found_missing:
         return Fate.DELETED_BY_OTHER
-    if times.deleted and times.deleted > (times.returned or 0):
-        return Fate.DELETED
-    if times.released and times.released > (times.returned or 0):
-        return Fate.RELEASED
+    since_return = (Fate.DELETED, times.deleted), (Fate.RELEASED, times.released), (Fate.DRAINED, times.drained)
+    for fate, moment in since_return:
+        if moment and moment > (times.returned or 0):
+            return fate
     return Fate.RETURNED if times.returned else otherwise
 
 
 def _last_decision(earlier: Record, later: Record, actors: list[Record]) -> Record:
     """The reason for an action says more than what nodelife thought when the Node returned or was deleted."""
     acted = [record for record in reversed(actors) if record.acted_at]
-    return next((record for record in (*acted, later) if record.reason), earlier)
+    drained = [record for record in reversed(actors) if record.times.drained]
+    return next((record for record in (*acted, *drained, later) if record.reason), earlier)
 
 
 def _last_sight(earlier: Record, later: Record) -> Record:
@@ -108,10 +120,25 @@ def _last_sight(earlier: Record, later: Record) -> Record:
     return later if later.instance != "unknown" or later.outcome is Fate.RETURNED else earlier
 
 
-def _union(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names))
+def _union(lists: Iterable[tuple[tuple[str, ...], int]]) -> tuple[tuple[str, ...], int]:
+    """Joins lists of names that may have been cut short, each with its full count."""
+    names: dict[str, None] = {}
+    most = 0
+    for some, count in lists:
+        names |= dict.fromkeys(some)
+        most = max(most, count, len(names))
+    return tuple(names), most
 
 
-def _cut_evidence(requests: Iterable[Request]) -> tuple[Request, ...]:
-    unique = tuple(dict.fromkeys(requests))
+def _evidence(earlier: Record, later: Record) -> tuple[Request, ...]:
+    """What led to the decision, and then what the audit found."""
+    requests: dict[object, Request] = {}
+    for of_audit in (False, True):
+        parts = [(r, [e for e in r.evidence if e.purpose.startswith(AUDIT) == of_audit]) for r in (earlier, later)]
+        parts = [(record, part) for record, part in parts if part]
+        # Each replica and each run of a dry run proves the same thing again, so only the last proof is kept.
+        rehearsed = sorted(parts, key=lambda pair: bool(pair[0].acted_at) and not of_audit)[-1:]
+        for _, part in [(record, part) for record, part in parts if not record.dry_run] or rehearsed:
+            requests |= {(e.purpose, e.resource, e.status, e.code, e.request_id or e.at): e for e in part}
+    unique = tuple(requests.values())
     return unique[:_FIRST_REQUESTS] + unique[_FIRST_REQUESTS:][-_LAST_REQUESTS:]
