@@ -12,6 +12,14 @@ from nodelife.core.text import count, format_duration, printable
 
 if TYPE_CHECKING:
     from nodelife.orphans.find import Survey
+    from nodelife.orphans.remove import OrphanRemoval, Plan
+    from nodelife.orphans.sparing import Orphan
+
+_NO_RECORDS = "Without records, nodelife cannot tell whether one of these is a healthy machine whose Node was deleted."
+_NO_TAGS = (
+    "No tag names this cluster, so standalone VMs and sets with no Node cannot be found. "
+    "Tag its scale sets and VMs cluster=NAME."
+)
 
 
 @click.command(cls=Command)
@@ -19,6 +27,7 @@ if TYPE_CHECKING:
 @flag("--scale-set", type=values.SCALE_SET, multiple=True, help="Also look in this set, as NAME or GROUP/NAME.")
 @options.output_flag()
 @switch("--delete", "Delete the orphans of the one --scale-set. This writes to Azure.")
+@switch("--include-running", "Also delete machines that are running and show no failure.")
 @switch("--yes", "Do not ask before deleting.")
 @switch("--force", "Use Azure's force deletion where it is allowed.")
 @switch("--dry-run", "Show what --delete would delete.")
@@ -26,22 +35,27 @@ def orphans(**flags: Any) -> Exit:
     """List machines that have no Node, or delete them."""
     if flags["delete"] and len(flags["scale_set"]) != 1:
         raise click.UsageError("--delete needs exactly one --scale-set.")
-    if (flags["yes"] or flags["force"]) and not flags["delete"]:
-        raise click.UsageError("--yes and --force go with --delete.")
+    if (flags["yes"] or flags["force"] or flags["include_running"]) and not flags["delete"]:
+        raise click.UsageError("--yes, --force and --include-running go with --delete.")
     return _delete(flags) if flags["delete"] else _list(flags)
 
 
 def _list(flags: options.Flags) -> Exit:
     from nodelife.orphans.find import OrphanFinder
+    from nodelife.orphans.named_sets import find_set
 
     access = options.connect(flags)
     with progress("Reading the Nodes") as shown:
         finder = OrphanFinder(access)
-        survey = finder.survey([finder.resolve(name) for name in flags["scale_set"]], shown.tell)
+        survey = finder.survey([find_set(name, access, finder.claims) for name in flags["scale_set"]], shown.tell)
+    tags = sorted("=".join(tag) for tag in finder.ownership.tags)
     if flags["output"] == "json":
-        print_json(_as_json(survey))
+        print_json(_as_json(survey) | {"clusterTags": tags})
     else:
-        _print_table(Screen(), survey)
+        _print_table(screen := Screen(), survey)
+        screen.say(
+            f"Looked in the Nodes' sets, and in their groups for {', '.join(tags)}." if tags else _NO_TAGS, "dim"
+        )
     return Exit.UNDECIDED if survey.unseen else Exit.SETTLED
 
 
@@ -49,82 +63,86 @@ def _delete(flags: options.Flags) -> Exit:
     from nodelife.azure.scale_in import ScaleInFailed
     from nodelife.orphans.remove import OrphanRemoval
 
-    access, as_json = options.connect(flags), flags["output"] == "json"
+    access, as_json, include_running = options.connect(flags), flags["output"] == "json", flags["include_running"]
     screen = Screen(stderr=as_json)
     with progress("Reading the Nodes") as shown:
-        plan = (removal := OrphanRemoval(access, flags["scale_set"][0])).plan(shown.tell)
+        removal = OrphanRemoval(access, flags["scale_set"][0], include_running=include_running)
+        plan = removal.plan(shown.tell)
     scale_set = removal.scale_set
     screen.say(f"Cluster {access.kube.host}, subscription {scale_set.subscription}, group {scale_set.group}.")
     screen.say()
-    _print_table(screen, plan.survey, plan.doomed)
-    if plan.doomed and plan.is_whole_set:
-        screen.say(f"No machine of {scale_set} is a Node of this cluster. Make sure that it is not another's.", "red")
-    if plan.doomed and (why := plan.survey.why_no_records):
-        doubt = (
-            "Without records, nodelife cannot tell whether one of these is a healthy machine whose Node was deleted."
-        )
-        screen.say(f"{doubt} {why}", "yellow")
+    _print_table(screen, plan.survey, is_plan=True, include_running=include_running)
+    if plan.doomed and include_running and (why := plan.survey.why_no_records):
+        screen.say(f"{_NO_RECORDS} {why}", "yellow")
     doomed, deleted = count(len(plan.doomed), "instance"), []
-    if flags["dry_run"] or not plan.doomed:
+    if advice := plan.aks_advice:
+        screen.say(f"Nothing was deleted: AKS does not support that through Compute. To delete {doomed}, run:")
+        click.echo(f"\n  {printable(advice.command)}\n", err=as_json)  # Not wrapped, so that it can be pasted.
+        screen.say(advice.note)
+    elif flags["dry_run"] or not plan.doomed:
         screen.say(f"Would delete {doomed}. Dry run: nothing was written." if plan.doomed else "Nothing to delete.")
     else:
         if not flags["yes"]:
             click.confirm(f"Delete {doomed} of {flags['scale_set'][0]} in Azure?", abort=True, err=True)
         try:
-            with progress("Taking the resource lock") as shown:
-                deleted = removal.carry_out(plan, shown.tell, force=flags["force"] or access.azure.config.force_delete)
-        except KeyboardInterrupt:
-            if removal.requested:
-                names = ", ".join(machine.id.name for machine in removal.requested)
-                click.echo(f"nodelife: Azure may go on deleting the instances {names}.", err=True)
-            raise
+            deleted = _carry_out(removal, plan, force=flags["force"] or access.azure.config.force_delete)
         except ScaleInFailed as failure:
             click.echo(f"nodelife: {printable(str(failure))}", err=True)
             return Exit.UNDECIDED
         changed = len(plan.doomed) - len(deleted)
         screen.say(f"Deleted {count(len(deleted), 'instance')}." + f" {changed} no longer qualified." * bool(changed))
     if as_json:
-        print_json(_as_json(plan.survey) | {"planned": _ids(plan.doomed), "deleted": _ids(deleted)})
-    return Exit.SETTLED
+        outcome = {"planned": _ids(plan.doomed), "deleted": _ids(deleted), "command": advice and advice.command}
+        print_json(_as_json(plan.survey, include_running) | outcome)
+    return Exit.COULD_NOT_START if advice and not flags["dry_run"] else Exit.SETTLED
+
+
+def _carry_out(removal: "OrphanRemoval", plan: "Plan", *, force: bool) -> list[Machine]:
+    try:
+        with progress("Taking the resource lock") as shown:
+            return removal.carry_out(plan, shown.tell, force=force)
+    except KeyboardInterrupt:
+        if removal.requested:
+            names = ", ".join(machine.id.name for machine in removal.requested)
+            click.echo(f"nodelife: Azure may go on deleting the instances {names}.", err=True)
+        raise
 
 
 def _ids(machines: list[Machine]) -> list[str]:
     return [machine.id.resource_id for machine in machines]
 
 
-def _age(machine: Machine, survey: "Survey") -> float:
-    return survey.now - (machine.created or survey.now)
-
-
-def _as_json(survey: "Survey") -> dict[str, object]:
-    found = [
-        {
-            "id": machine.id.resource_id,
-            "name": machine.id.name,
-            "set": machine.pool,
-            "hostname": machine.hostname or None,
-            "ageSeconds": round(_age(machine, survey)),
-            "size": machine.size or None,
-            "zone": machine.zone or None,
-            "edgeZone": machine.edge_zone or None,
-            "powerState": machine.power,
-            "provisioningState": machine.provisioning,
-            "leaseIsLive": machine.hostname in survey.live_leases,
-            "bootstrapError": machine.bootstrap_error or None,
-            "formerNode": survey.former_node(machine),
-            "sparedBecause": survey.reason_to_spare(machine),
-        }
-        for machine in survey.orphans
-    ]
+def _as_json(survey: "Survey", include_running: bool = False) -> dict[str, object]:
+    found = [_orphan_json(orphan, include_running) for orphan in survey.orphans]
     return {"orphans": found, "unseen": survey.unseen, "whyNoRecords": survey.why_no_records or None}
 
 
-def _print_table(screen: Screen, survey: "Survey", doomed: list[Machine] | None = None) -> None:
-    """With `doomed`, the table is a plan."""
-    headers = ("INSTANCE", "HOST", *([] if doomed is None else ["PLAN"]), "AGE", "STATE", "SIZE", "ZONE")
-    for pool in dict.fromkeys(machine.pool for machine in survey.orphans):
-        screen.say(pool, "bold")
-        rows = [_row(machine, survey, doomed) for machine in survey.orphans if machine.pool == pool]
+def _orphan_json(orphan: "Orphan", include_running: bool) -> dict[str, object]:
+    machine = orphan.machine
+    return {
+        "id": machine.id.resource_id,
+        "name": machine.id.name,
+        "set": machine.pool,
+        "kind": orphan.kind,
+        "hostname": machine.hostname or None,
+        "ageSeconds": round(orphan.age),
+        "size": machine.size or None,
+        "zone": machine.zone or None,
+        "edgeZone": machine.edge_zone or None,
+        "powerState": machine.power,
+        "provisioningState": machine.provisioning,
+        "leaseIsLive": orphan.lease_is_live,
+        "bootstrapError": machine.bootstrap_error or None,
+        "formerNode": orphan.former_node,
+        "sparedBecause": orphan.reason_to_spare(include_running),
+    }
+
+
+def _print_table(screen: Screen, survey: "Survey", *, is_plan: bool = False, include_running: bool = False) -> None:
+    headers = ("INSTANCE", "HOST", *["PLAN"] * is_plan, "AGE", "STATE", "SIZE", "ZONE")
+    for pool in dict.fromkeys(orphan.machine.pool for orphan in survey.orphans):
+        screen.say(pool or "Standalone VMs", "bold")
+        rows = [_row(orphan, is_plan, include_running) for orphan in survey.orphans if orphan.machine.pool == pool]
         screen.table(headers, rows, optional=2)
         screen.say()
     among = " among those that could be read" if survey.unseen else ""
@@ -132,11 +150,11 @@ def _print_table(screen: Screen, survey: "Survey", doomed: list[Machine] | None 
     screen.unseen(survey.unseen)
 
 
-def _row(machine: Machine, survey: "Survey", doomed: list[Machine] | None) -> Row:
+def _row(orphan: "Orphan", is_plan: bool, include_running: bool) -> Row:
+    machine = orphan.machine
     notes = [f"Bootstrap: {machine.bootstrap_error}"] if machine.bootstrap_error else []
-    if reason := survey.reason_to_spare(machine):
+    if reason := orphan.reason_to_spare(include_running):
         notes.append(reason)
-    plan = [] if doomed is None else ["delete" if machine in doomed else "spare"]
-    age = format_duration(_age(machine, survey), short=True)
-    zone = machine.edge_zone or machine.zone
+    plan = ["spare" if reason else "delete"] * is_plan
+    age, zone = format_duration(orphan.age, short=True), machine.edge_zone or machine.zone
     return Row((machine.id.name, machine.hostname, *plan, age, machine.state, machine.size, zone), notes)

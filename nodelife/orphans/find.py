@@ -1,8 +1,7 @@
 """Finds the machines that have no Node."""
 
-import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -11,7 +10,6 @@ from nodelife.access import Access
 from nodelife.azure.compute import Listed
 from nodelife.azure.http.patience import patiently
 from nodelife.azure.shapes import ScaleSet
-from nodelife.core.errors import ConfigError, NodelifeError
 from nodelife.core.model.answers import Exists, Gone, Listing, Unknown
 from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
@@ -21,93 +19,88 @@ from nodelife.history.record import Record
 from nodelife.history.store import RecordStore, RecordsUnavailable
 from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES
-from nodelife.orphans.claims import Claims, former_node, reason_to_spare
+from nodelife.orphans.claims import Claims
+from nodelife.orphans.named_sets import NamedSet
+from nodelife.orphans.ownership import Ownership
+from nodelife.orphans.sparing import Orphan, former_node
 
 _READS_AT_ONCE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class NamedSet:
-    """`members` is the scope that lists its machines. A Flex or availability set's members are plain VMs."""
-
-    name: str
-    members: Scope
-    is_scale_set: bool
-
-    def has(self, machine: Machine) -> bool:
-        return machine.id.scope == self.members and machine.pool.lower() == self.name.lower()
-
-
 @dataclass(slots=True)
 class Survey:
-    now: float
-    nodes: list[Node]
-    orphans: list[Machine] = field(default_factory=list)
-    listed: list[Machine] = field(default_factory=list)
+    """`unseen` says what could not be read."""
+
+    now: float = 0
+    nodes: list[Node] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    orphans: list[Orphan] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
-    live_leases: set[str] = field(default_factory=set)
-    records: list[Record] = field(default_factory=list)
     why_no_records: str = ""
 
-    def former_node(self, machine: Machine) -> str | None:
-        return former_node(machine, self.records)
-
-    def reason_to_spare(self, machine: Machine) -> str | None:
-        if machine.hostname in self.live_leases:
-            return "A Lease with its host name has not expired yet."
-        return reason_to_spare(machine, self.now, self.former_node(machine))
+    @property
+    def listed(self) -> list[Machine]:
+        return [machine for listing in self.listings for machine in listing.machines.values()]
 
 
 class OrphanFinder:
     def __init__(self, access: Access) -> None:
         self._access, self._compute = access, access.azure.compute
-        self._scopes = list(Claims(self._nodes()).scopes)
+        self.claims, self.ownership = Claims(self._nodes()), Ownership()
 
-    def resolve(self, text: str) -> NamedSet:
-        """Finds `NAME` or `GROUP/NAME` in the groups that the Nodes or azure.json name. Raises NodelifeError."""
-        wanted_group, _, name = text.rpartition("/")
-        found = [scope for scope in self._scopes if (scope.scale_set or "").lower() == name.lower()]
-        sets = [NamedSet(name, scope, True) for scope in found if wanted_group.lower() in ("", scope.group.lower())]
-        groups = self._groups(wanted_group)
-        sets = sets or [named for group in groups if (named := self._find_in(group, name))]
-        if not sets:
-            where = ", ".join(group.group for group in groups) or "any known group"
-            near = sorted({s.scale_set for s in self._scopes if s.scale_set and name.lower() in s.scale_set.lower()})
-            hint = f" Did you mean {', '.join(near)}?" if near else ""
-            raise NodelifeError(f"There is no scale set or availability set named {name} in {where}.{hint}")
-        if len(sets) > 1:
-            choices = " or ".join(f"{named.members.group}/{name}" for named in sets)
-            raise NodelifeError(f"Several sets are named {name}. Say which: {choices}.")
-        return sets[0]
+    def survey(self, named: Sequence[NamedSet], tell: Callable[[str], None]) -> Survey:
+        """Looks in the Nodes' sets, in the named ones, and wherever else in the Nodes' groups the tags lead."""
+        survey = self.learn_ownership(tell)
+        groups = self.claims.groups if self.ownership.tags else []
+        further = [*self.ownership.tagged_scale_sets(), *groups, *(one.members for one in named)]
+        self._list((scope for scope in further if scope not in self.claims.scopes), survey, tell)
+        return self._find(survey, lambda m: self.ownership.includes(m) or any(one.has(m) for one in named), tell)
 
-    def survey(self, named: Sequence[NamedSet], tell: Callable[[str], None], *, named_only: bool = False) -> Survey:
-        listings, unseen = [], []
-        for scope in dict.fromkeys([*([] if named_only else self._scopes), *(one.members for one in named)]):
-            tell(f"Listing {scope}")
-            if isinstance(listing := self._list(scope), Unknown):
-                unseen.append(f"{scope}: {listing.message}")
-            elif not listing.machines and scope in self._scopes and not listing.scope_is_missing:
-                unseen.append(f"{scope}: Azure lists no machines though there are Nodes; a role may be missing.")
+    def survey_one(self, named: NamedSet, tell: Callable[[str], None]) -> Survey:
+        self._list([named.members], survey := Survey(), tell)
+        return self._find(survey, named.has, tell)
+
+    def learn_ownership(self, tell: Callable[[str], None]) -> Survey:
+        """Reads the Nodes' own machines, and the tags of the scale sets in their groups."""
+        self._list(self.claims.scopes, survey := Survey(), tell)
+        for group in self.claims.groups:
+            listed: Listed[ScaleSet] | Unknown = patiently(partial(self._compute.list_scale_sets, group))
+            if isinstance(listed, Unknown):
+                survey.unseen.append(f"the scale sets of group {group.group}: {listed.message}")
             else:
-                listings.append(listing)
-        survey = Survey(self._access.kube.cluster_time(), self._nodes(), unseen=unseen)
+                self.ownership.note_scale_sets(group, listed.items)
+        self.ownership.learn(self.claims, survey.listed)
+        return survey
+
+    def _list(self, scopes: Iterable[Scope], survey: Survey, tell: Callable[[str], None]) -> None:
+        for scope in dict.fromkeys(scopes):
+            tell(f"Listing {scope}")
+            listing: Listing | Unknown = patiently(partial(self._compute.list_machines, scope))
+            if isinstance(listing, Unknown):
+                survey.unseen.append(f"{scope}: {listing.message}")
+            elif not listing.machines and scope in self.claims.scopes and not listing.scope_is_missing:
+                survey.unseen.append(f"{scope}: Azure lists no machines though there are Nodes; a role may be missing.")
+            else:
+                survey.listings.append(listing)
+
+    def _find(self, survey: Survey, is_wanted: Callable[[Machine], bool], tell: Callable[[str], None]) -> Survey:
+        survey.now, survey.nodes = self._access.kube.cluster_time(), self._nodes()
         with_ready_nodes = Claims(node for node in survey.nodes if node.is_ready).scopes
-        unseen += [
+        survey.unseen += [
             f"{listing.scope}: Azure says that it does not exist, though some of its Nodes are Ready."
-            for listing in listings
+            for listing in survey.listings
             if listing.scope_is_missing and listing.scope in with_ready_nodes
         ]
-        claims, candidates = Claims(survey.nodes), []
-        for listing in listings:
-            survey.listed += listing.machines.values()
-            found = claims.orphans_in(listing, survey.now, [one.name for one in named if one.members == listing.scope])
-            candidates += [machine for machine in found if not named_only or any(one.has(machine) for one in named)]
-        if candidates:
+        self.ownership.learn(claims := Claims(survey.nodes), survey.listed)
+        if candidates := claims.unclaimed(filter(is_wanted, survey.listed), survey.now):
             tell("Reading each machine that has no Node")
             confirmed = self._confirm(candidates, survey)
             survey.nodes = self._nodes()  # Again, so that a Node that has joined meanwhile still claims its machine.
-            survey.orphans = list(itertools.filterfalse(Claims(survey.nodes).covers, confirmed))
-            self._read_traces_of_nodes(survey)
+            leases, records = self._live_leases(survey), self._records(survey)
+            survey.orphans = [
+                Orphan(m, survey.now, self.ownership.doubt(m), former_node(m, records), m.hostname in leases)
+                for m in itertools.filterfalse(Claims(survey.nodes).covers, confirmed)
+            ]
         return survey
 
     def _confirm(self, candidates: list[Machine], survey: Survey) -> list[Machine]:
@@ -125,47 +118,27 @@ class OrphanFinder:
                     confirmed.append(machine)
         return confirmed
 
-    def _read_traces_of_nodes(self, survey: Survey) -> None:
+    def _live_leases(self, survey: Survey) -> set[str]:
         try:
-            for name, renewal in HEARTBEATS.read(self._access.kube)[0].items():
-                if survey.now - (parse_timestamp(renewal.stamp) or 0) < renewal.duration:
-                    survey.live_leases.add(name)
+            renewals = HEARTBEATS.read(self._access.kube)[0].items()
         except KubeError as error:
             survey.unseen.append(f"the Node Leases: {error}")
+            return set()
+        return {name for name, last in renewals if survey.now - (parse_timestamp(last.stamp) or 0) < last.duration}
+
+    def _records(self, survey: Survey) -> list[Record]:
         try:
-            survey.records = RecordStore(self._access.kube).list()
-            survey.why_no_records = "" if survey.records else "There are none: `run --history` keeps them."
+            if records := RecordStore(self._access.kube).list():
+                return records
+            survey.why_no_records = "There are none: `run --history` keeps them."
         except RecordsUnavailable as error:
             survey.why_no_records = str(error)
         except KubeError as error:
             survey.unseen.append(f"the NodeRecords: {error}")
+        return []
 
     def _get(self, machine: Machine) -> Exists | Gone | Unknown:
         return patiently(partial(self._compute.get_machine, machine.id))
 
     def _nodes(self) -> list[Node]:
         return list(NODES.read(self._access.kube)[0].values())
-
-    def _list(self, scope: Scope) -> Listing | Unknown:
-        return patiently(partial(self._compute.list_machines, scope))
-
-    def _groups(self, wanted: str) -> list[Scope]:
-        groups = [scope.sibling(None) for scope in self._scopes]
-        with contextlib.suppress(ConfigError):  # With --azure-cli there may be no azure.json.
-            groups.append(self._access.azure.config.home_scope("--scale-set"))
-        if not wanted:
-            return list(dict.fromkeys(groups))
-        known = [group for group in groups if group.group.lower() == wanted.lower()]
-        return list(dict.fromkeys(known or [Scope(group.subscription, wanted, None) for group in groups]))
-
-    def _find_in(self, group: Scope, name: str) -> NamedSet | None:
-        scale_sets: Listed[ScaleSet] | Unknown = patiently(lambda: self._compute.list_scale_sets(group))
-        if isinstance(scale_sets, Unknown):
-            raise NodelifeError(f"Cannot look for {name} in {group.group}; try GROUP/{name}. {scale_sets.message}")
-        for scale_set in scale_sets.items:
-            if scale_set.name.lower() == name.lower():
-                return NamedSet(name, group if scale_set.flexible else group.sibling(name), True)
-        vms, availability_set = self._list(group), NamedSet(name, group, False)
-        if isinstance(vms, Unknown):
-            raise NodelifeError(f"Cannot look for {name} in {group.group}; try GROUP/{name}. {vms.message}")
-        return availability_set if any(map(availability_set.has, vms.machines.values())) else None

@@ -11,8 +11,10 @@ from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import MANAGED_LABEL
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.resource_lock import LOCK_SECONDS, require_free, resource_lock
-from nodelife.orphans.claims import Claims, machine_of
-from nodelife.orphans.find import NamedSet, OrphanFinder, Survey
+from nodelife.orphans.claims import machine_of
+from nodelife.orphans.commands import Advice, aks_deletion, is_aks
+from nodelife.orphans.find import OrphanFinder, Survey
+from nodelife.orphans.named_sets import find_set
 
 _LOCK_MARGIN = 60.0
 
@@ -21,23 +23,26 @@ _LOCK_MARGIN = 60.0
 class Plan:
     survey: Survey
     doomed: list[Machine]
-    is_whole_set: bool  # No machine of the set is a Node here, so the set may be another cluster's.
+    aks_advice: Advice | None  # AKS manages these machines, so only its own command may delete them.
 
 
 class OrphanRemoval:
     """Each step raises NodelifeError where it refuses or fails."""
 
-    def __init__(self, access: Access, name: str) -> None:
-        self._access, self._finder = access, OrphanFinder(access)
-        self._set: NamedSet = self._finder.resolve(name)
+    def __init__(self, access: Access, name: str, *, include_running: bool) -> None:
+        self._access, self._finder, self._include_running = access, OrphanFinder(access), include_running
+        self._set = find_set(name, access, self._finder.claims)
         if not self._set.is_scale_set:
             raise NodelifeError(f"{name} is an availability set. nodelife deletes only the instances of scale sets.")
         self.scale_set = self._set.members.sibling(self._set.name)
         self.requested: list[Machine] = []  # Azure may go on deleting these, whatever becomes of us.
 
     def plan(self, tell: Callable[[str], None]) -> Plan:
-        require_free(ClusterReader(self._access.kube).lock(), self._access.kube.cluster_time())
-        return self._read(tell)
+        self._finder.learn_ownership(tell)  # What it cannot read proves nothing, so more machines are spared.
+        plan = self._read(tell)
+        if not plan.aks_advice:
+            require_free(ClusterReader(self._access.kube).lock(), self._access.kube.cluster_time())
+        return plan
 
     def carry_out(self, plan: Plan, tell: Callable[[str], None], *, force: bool) -> list[Machine]:
         """Deletes those of the plan that are still orphans, and returns them."""
@@ -53,27 +58,32 @@ class OrphanRemoval:
             return doomed
 
     def _read(self, tell: Callable[[str], None]) -> Plan:
-        survey = self._finder.survey([self._set], tell, named_only=True)
+        survey = self._finder.survey_one(self._set, tell)
         if survey.unseen:
             raise NodelifeError(f"Refusing to delete, since this could not be read: {survey.unseen[0]}")
-        doomed = [machine for machine in survey.orphans if not survey.reason_to_spare(machine)]
-        plan = Plan(survey, doomed, not any(map(Claims(survey.nodes).covers, filter(self._set.has, survey.listed))))
-        if doomed:
-            _refuse_unmatched_nodes(plan)
-        return plan
+        doomed = [orphan.machine for orphan in survey.orphans if not orphan.reason_to_spare(self._include_running)]
+        if not doomed:
+            return Plan(survey, [], None)
+        _refuse_unmatched_nodes(survey, doomed)
+        return Plan(survey, doomed, self._aks_advice(doomed))
+
+    def _aks_advice(self, doomed: list[Machine]) -> Advice | None:
+        scope, nodes = self._set.members, self._finder.claims.managed.items()
+        tags = self._finder.ownership.tags_of(doomed[0])
+        in_group = [node.labels for m, node in nodes if m.scope.group_key == scope.group_key]
+        if not any(is_aks(scope, labels, tags) for labels in (*in_group, {})):
+            return None
+        in_pool = [node.labels for m, node in nodes if m.scope == self.scale_set]
+        return aks_deletion(scope, [machine.hostname for machine in doomed], in_pool[0] if in_pool else {}, tags)
 
 
-def _refuse_unmatched_nodes(plan: Plan) -> None:
-    vm_ids, hostnames = {machine.vm_id for machine in plan.survey.listed}, {m.hostname for m in plan.doomed}
-    for node in plan.survey.nodes:
-        if _hostname(node.name) in hostnames:
+def _refuse_unmatched_nodes(survey: Survey, doomed: list[Machine]) -> None:
+    vm_ids, hostnames = {machine.vm_id for machine in survey.listed}, {machine.hostname for machine in doomed}
+    for node in survey.nodes:
+        if node.name.split(".")[0] in hostnames:
             raise NodelifeError(f"Refusing to delete: the Node {node.name} has the host name of one of these machines.")
         if not (machine_of(node) or node.is_unmanaged or vm_ids & vm_ids_for(node.system_uuid)):
             raise NodelifeError(
                 f"Refusing to delete: the Node {node.name} is not matched to a machine, and might be one of these. "
                 f"If it is not in Azure, label it {MANAGED_LABEL}=false."
             )
-
-
-def _hostname(node_name: str) -> str:
-    return node_name.split(".")[0]

@@ -1,6 +1,9 @@
 """Counts orphaned machines, slowly enough to cost next to nothing."""
 
+import itertools
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from nodelife.azure.cache import MachineCache
@@ -11,11 +14,14 @@ from nodelife.core.model.answers import Deferred, Listing, Priority
 from nodelife.core.model.ids import Scope
 from nodelife.core.text import excerpt
 from nodelife.orphans.claims import Claims
+from nodelife.orphans.ownership import Ownership
+from nodelife.orphans.sparing import Kind, kind_of
 
 FIRST_SWEEP = 105.0
 BETWEEN_SWEEPS = 900.0
 SECONDS_PER_READ = 31.0
 _ATTEMPTS = 3
+_SWEEPS_PER_SEARCH = 4  # How often a group whose Nodes are all in scale sets is searched for tagged VMs.
 
 _Found = TypeVar("_Found")
 
@@ -24,14 +30,17 @@ class Sweep:
     def __init__(self, controller: Controller, compute: Compute, cache: MachineCache) -> None:
         self._controller = controller
         self._compute, self._cache = compute, cache
-        self._counts: dict[Scope, int] = {}
+        self._counts: dict[Scope, Counter[Kind]] = {}
+        self._sweeps = itertools.count()
         self._next_read = 0.0
+        metrics = controller.journal.metrics
+        metrics.orphans.set_function(partial(self._total, *Kind))
+        by_kind = metrics.gauge("orphans_by_kind", "The machines of nodelife_orphans, by their state.", "kind")
+        for kind in Kind:
+            by_kind.labels(kind).set_function(partial(self._total, kind))
 
     def run(self) -> Task[None]:
         clock = self._controller.tasks.clock
-        self._controller.journal.metrics.orphans.set_function(
-            lambda: sum(list(self._counts.values())) if self._controller.deciding else 0
-        )
         yield from sleep_until(clock() + FIRST_SWEEP)
         while True:
             if self._controller.deciding:
@@ -44,31 +53,50 @@ class Sweep:
             else:
                 yield from sleep_until(clock() + FIRST_SWEEP)
 
+    def _total(self, *kinds: Kind) -> int:
+        counted = list(self._counts.values()) if self._controller.deciding else []
+        return sum(counts[kind] for counts in counted for kind in kinds)
+
     def _sweep(self) -> Task[None]:
         """A count that cannot be read again stays as it was."""
-        scopes = self._claims().scopes
-        self._counts = {scope: count for scope, count in self._counts.items() if scope in scopes}
-        for group in dict.fromkeys(scope.sibling(None) for scope in scopes if scope.scale_set):
-            yield from self._sweep_scale_sets(group)
-        for scope in scopes:
-            if scope.scale_set is None:  # A VM's ID does not tell its set, so there is no capacity to compare.
-                yield from self._open(scope)
+        claims, ownership = self._claims(), Ownership()
+        is_search = next(self._sweeps) % _SWEEPS_PER_SEARCH == 0
+        self._counts = {scope: counts for scope, counts in self._counts.items() if scope.sibling(None) in claims.groups}
+        for group in claims.groups:
+            has_scale_sets = any(scope.scale_set and scope.group_key == group.group_key for scope in claims.scopes)
+            if (
+                has_vms := group in claims.scopes
+            ):  # A VM's ID does not tell its set, so there is no capacity to compare.
+                yield from self._open(group, ownership)
+            if has_scale_sets or ownership.tags:
+                yield from self._sweep_scale_sets(group, ownership)
+            if not has_vms and (self._counts.get(group) or (is_search and ownership.tags)):
+                yield from self._open(group, ownership)
 
-    def _sweep_scale_sets(self, group: Scope) -> Task[None]:
+    def _sweep_scale_sets(self, group: Scope, ownership: Ownership) -> Task[None]:
+        """Opens only those of ours whose capacity differs from their number of Nodes."""
         listed = yield from self._paced(lambda: self._compute.list_scale_sets(group, Priority.BACKGROUND))
-        nodes_in = self._claims().scopes
-        for scale_set in listed.items if isinstance(listed, Listed) else ():
-            scope = group.sibling(scale_set.name)
-            if scope in nodes_in and scale_set.capacity != nodes_in[scope]:
-                yield from self._open(scope)
-            else:
-                self._counts.pop(scope, None)
+        if not isinstance(listed, Listed):
+            return
+        nodes_in = (claims := self._claims()).scopes
+        ownership.note_scale_sets(group, listed.items)
+        ownership.learn_from_scale_sets(claims)
+        ours = {*nodes_in, *ownership.tagged_scale_sets()}
+        capacities = {group.sibling(scale_set.name): scale_set.capacity for scale_set in listed.items}
+        leaky = [scope for scope, capacity in capacities.items() if scope in ours and capacity != nodes_in[scope]]
+        for scope in [scope for scope in self._counts if scope.scale_set and scope.group_key == group.group_key]:
+            if scope not in leaky:
+                del self._counts[scope]
+        for scope in leaky:
+            yield from self._open(scope, ownership)
 
-    def _open(self, scope: Scope) -> Task[None]:
+    def _open(self, scope: Scope, ownership: Ownership) -> Task[None]:
         listing = yield from self._paced(lambda: self._cache.refresh(scope, Priority.BACKGROUND))
         if isinstance(listing, Listing):
-            orphans = self._claims().orphans_in(listing, self._controller.view.now().cluster)
-            self._counts[scope] = sum(not machine.in_standby_pool for machine in orphans)
+            claims, machines = self._claims(), listing.machines.values()
+            ownership.learn(claims, machines)
+            orphans = claims.unclaimed(filter(ownership.includes, machines), self._controller.view.now().cluster)
+            self._counts[scope] = Counter(kind_of(machine) for machine in orphans if not machine.in_standby_pool)
 
     def _paced(self, read: Callable[[], _Found]) -> Task[_Found | None]:
         """Tries again where the limiter keeps its tokens for more urgent reads."""

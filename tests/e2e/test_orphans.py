@@ -9,7 +9,7 @@ import pytest
 
 from nodelife.history.record import Fate, Record, Snapshot
 from nodelife.sandbox import faults
-from nodelife.sandbox.cloud import Kind
+from nodelife.sandbox.cloud import Group, Kind
 from nodelife.sandbox.exchange import Response, failure
 from nodelife.sandbox.resources import vm_json
 from nodelife.sandbox.world import NODELIFE
@@ -18,14 +18,17 @@ from tests.support.records import install_records
 from tests.support.sandbox import LOCK, eventually
 
 DELETE = ("orphans", "--delete", "--scale-set=pool")
+BLUE = {"env": "prod", "sigs.k8s.io_cluster-api-provider-azure_cluster_blue": "owned"}
+GREEN = {"env": "prod", "sigs.k8s.io_cluster-api-provider-azure_cluster_green": "owned"}
 
 
 @pytest.fixture
 def pool(sandbox):
-    """A Node's machine, two orphans, a deallocated one and a new one."""
+    """A Node's machine, two that failed to join, a deallocated one and a new one."""
     vms = sandbox.cloud.scale_set("pool", 5)
     sandbox.live(vms[:1])
     vms[1].bootstrap_error = "exit status 51 \x1b[2J"
+    vms[2].provisioning = "Failed"
     vms[3].power, vms[4].created = "deallocated", time.time() - 600
     return vms
 
@@ -106,14 +109,18 @@ def test_force_falls_back_where_azure_refuses_it(sandbox, pool):
     assert [(r.query.get("forceDeletion"), r.status) for r in deletions(sandbox)] == [("true", 409), (None, 202)]
 
 
-def test_a_machine_that_joins_after_the_plan_is_spared(sandbox, pool):
-    def join_when_the_lock_is_taken(method, path):
+def test_a_machine_that_joins_or_is_reimaged_after_the_plan_is_spared(sandbox, pool):
+    def change_when_the_lock_is_taken(method, path):
         if method == "POST":
             sandbox.live(pool[2:3])
+            pool[3].provisioning = "Updating"
 
-    ApiProxy(sandbox).intercept = join_when_the_lock_is_taken
+    pool[3].power = "stopped"
+    ApiProxy(sandbox).intercept = change_when_the_lock_is_taken
 
-    assert sandbox.report(*DELETE, "--yes")["deleted"] == [pool[1].id]
+    report = sandbox.report(*DELETE, "--yes")
+
+    assert (report["planned"], report["deleted"]) == ([vm.id for vm in pool[1:4]], [pool[1].id])
 
 
 def _unmatched_node(sandbox, pool):
@@ -175,14 +182,45 @@ def test_the_lock_is_released_on_ctrl_c(sandbox, pool):
     assert_released(sandbox)
 
 
-def test_the_plan_warns_of_a_set_that_has_no_node_here(sandbox, pool):
-    sandbox.cloud.scale_set("neighbour", 2)
+def test_tags_find_a_pool_with_no_node_and_standalone_vms_and_no_strangers(sandbox):
+    cloud = sandbox.cloud
+    sandbox.live(cloud.scale_set("system", 1, tags=BLUE))
+    ours = [*cloud.scale_set("pool", 1, tags=BLUE, provisioning="Failed"), *cloud.plain_vms("lone", 1, tags=BLUE)]
+    cloud.plain_vms("their-vm", 1, tags=GREEN)
+    cloud.plain_vms("database", 1, tags={"env": "prod"})
+    cloud.scale_set("theirs", 1, tags=GREEN, provisioning="Failed")
 
-    plans = [
-        sandbox.nodelife("orphans", "--delete", "--dry-run", f"--scale-set={name}") for name in ("pool", "neighbour")
-    ]
+    found = sandbox.report("orphans")["orphans"]
+    theirs = sandbox.report("orphans", "--delete", "--scale-set=theirs", "--yes", "--include-running")
 
-    assert ["No machine of scale set" in plan.stdout for plan in plans] == [False, True]
+    assert [(orphan["id"], orphan["kind"]) for orphan in found] == [(ours[0].id, "failed"), (ours[1].id, "running")]
+    assert "in no scale set" in found[1]["sparedBecause"]
+    assert theirs["planned"] == [] and "cluster_green" in theirs["orphans"][0]["sparedBecause"]
+    assert sandbox.report(*DELETE, "--yes")["deleted"] == [ours[0].id]
+
+
+def test_a_healthy_running_machine_is_spared_unless_it_is_asked_for(sandbox, pool):
+    pool[2].provisioning = "Succeeded"
+
+    report = sandbox.report(*DELETE, "--yes", "--force")
+
+    assert report["deleted"] == [pool[1].id] and "--include-running" in report["orphans"][1]["sparedBecause"]
+    assert sandbox.report(*DELETE, "--yes", "--include-running")["deleted"] == [pool[2].id]
+
+
+def test_on_aks_nothing_is_deleted_and_its_own_command_is_given(sandbox):
+    group, suffix = Group("MC_shop_blue_westeurope"), {"aks-managed-resourceNameSuffix": "1234"}
+    sandbox.live(sandbox.cloud.scale_set("system", 1, group, tags=suffix))
+    sandbox.cloud.scale_set("pool", 2, group, tags=suffix | {"aks-managed-poolName": "batch"}, provisioning="Failed")
+    sandbox.hold_lease("cloud-controller-manager")
+
+    lines = sandbox.nodelife(*DELETE, "--yes", expect=1).stdout.splitlines()
+
+    assert (
+        f"  az aks nodepool delete-machines --subscription {group.subscription} --resource-group shop "
+        "--cluster-name blue --nodepool-name batch --machine-names pool000000 pool000001"
+    ) in lines
+    assert (deletions(sandbox), sandbox.writes()) == ([], [])
 
 
 def test_what_may_be_healthy_or_wanted_is_spared_and_the_plan_says_why(sandbox):
@@ -196,7 +234,7 @@ def test_what_may_be_healthy_or_wanted_is_spared_and_the_plan_says_why(sandbox):
     protected.protection, shielded.protection = "protectFromScaleIn", "protectFromScaleSetActions"
     standby.in_standby_pool, unlisted.power, doomed.last_operation = True, None, time.time() - 1000
 
-    run = sandbox.nodelife(*DELETE, "--yes", "--output=json")
+    run = sandbox.nodelife(*DELETE, "--yes", "--include-running", "--output=json")
 
     report = json.loads(run.stdout)
     assert report["planned"] == report["deleted"] == [doomed.id]
@@ -205,16 +243,6 @@ def test_what_may_be_healthy_or_wanted_is_spared_and_the_plan_says_why(sandbox):
     assert list(reasons) == [vm.name for vm in (doomed, *spared)]
     assert [text in reasons[vm.name] for vm, text in zip(spared, expected, strict=True)] == [True] * 7
     assert "cannot tell whether one of these is a healthy machine" in " ".join(run.stderr.split())
-
-
-def test_a_machine_that_an_operation_reaches_after_the_plan_is_spared(sandbox, pool):
-    def reimage_when_the_lock_is_taken(method, path):
-        if method == "POST":
-            pool[2].provisioning = "Updating"
-
-    ApiProxy(sandbox).intercept = reimage_when_the_lock_is_taken
-
-    assert sandbox.report(*DELETE, "--yes")["deleted"] == [pool[1].id]
 
 
 @pytest.fixture
@@ -226,7 +254,7 @@ def test_a_machine_that_was_a_node_is_spared_but_not_a_new_one_with_its_id(sandb
     for vm, vm_id in ((pool[1], str(uuid.uuid4())), (pool[2], pool[2].vm_id)):
         records.create(Record(Snapshot(vm.hostname, vm_id, vm.provider_id, vm_id), Fate.DELETED_BY_OTHER))
 
-    plan = " ".join(sandbox.nodelife(*DELETE, "--dry-run").stdout.split())
+    plan = " ".join(sandbox.nodelife(*DELETE, "--dry-run", "--include-running").stdout.split())
     report = sandbox.report(*DELETE, "--yes")
 
     assert "nodelife restore pool000002" in plan and "cannot tell" not in plan

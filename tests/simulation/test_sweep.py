@@ -1,7 +1,9 @@
 """The count of orphans, which must never get in the controller's way."""
 
 from nodelife.core.model.answers import Priority
+from nodelife.core.model.policy import Policy
 from nodelife.orphans.sweep import BETWEEN_SWEEPS, Sweep
+from tests.simulation.setups import metric
 
 
 def test_the_sweep_reads_in_the_background_outlives_an_error_and_counts_no_standby(world, monkeypatch):
@@ -23,4 +25,30 @@ def test_the_sweep_reads_in_the_background_outlives_an_error_and_counts_no_stand
 
     assert priorities == [Priority.BACKGROUND] * 2
     assert sum("unforeseen" in line.get("error", "") for line in replica.log) == 1
-    assert [sample.value for sample in replica.journal.metrics.orphans.collect()[0].samples] == [2]
+    assert metric(replica, "orphans") == 2
+
+
+def test_the_sweep_follows_tags_counts_by_kind_and_forgets_what_is_gone(world):
+    cloud, ours, theirs = world.cloud, {"cluster": "blue"}, {"cluster": "green"}
+    world.join(cloud.scale_set("system", 2, tags=ours))
+    failed, _, stopped, *_ = lost = cloud.scale_set("lost", 4, tags=ours)
+    failed.bootstrap_error, stopped.power = "exit status 51", "stopped"
+    lone = cloud.plain_vms("lone", 1, tags=ours)
+    cloud.scale_set("theirs", 3, tags=theirs)
+    cloud.plain_vms("their-vm", 3, tags=theirs)
+    world.policy = Policy(verify_ids=False)
+    replica = world.start()
+    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
+
+    world.run_for(300)
+    counts = {"failed": 1, "running": 2, "stopped": 1, "deallocated": 0, "unknown": 1}
+    assert {kind: metric(replica, "orphans_by_kind", kind=kind) for kind in counts} == counts
+    assert metric(replica, "orphans") == 5
+
+    cloud.delete(lost[0].owner, *lone)
+    world.run_for(BETWEEN_SWEEPS)
+    assert metric(replica, "orphans") == 0
+
+    earlier = len(world.requests)
+    world.run_for(4 * BETWEEN_SWEEPS + 100)
+    assert sorted(request.operation for request in world.requests[earlier:]) == ["list-scale-sets"] * 4 + ["list-vms"]
