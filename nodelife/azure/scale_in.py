@@ -4,22 +4,20 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-import tenacity
 from azure.core.exceptions import AzureError, HttpResponseError
+from azure.core.polling.base_polling import BadStatus
 from azure.mgmt.core.polling.arm_polling import ARMPolling
 
 from nodelife.azure.compute import Compute
 from nodelife.azure.http.connection import Connection, RotatingConnection
-from nodelife.azure.http.gates import parse_retry_after
 from nodelife.azure.http.wire import NoReply
 from nodelife.azure.shapes import Problem, outcome_of
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.ids import Scope
 from nodelife.core.text import describe_failure, excerpt
 
-_POLL, _LONGEST_POLL = 2.0, 15.0
-_LONGEST_UNANSWERED = 30.0  # The resource lock is held meanwhile, and blocks load balancer updates.
-_PASSING = (408, 429, *range(500, 600))
+_POLL = 2.0
+_LONGEST_WAIT = 30.0  # For an answer, or between two. The resource lock is held meanwhile, and blocks load balancers.
 _MAY_GO_ON = "The deletion may still go ahead."
 _NO_LINK = f"Azure gave no operation URL at the configured endpoint. {_MAY_GO_ON}"
 
@@ -72,7 +70,7 @@ class _Polling(ARMPolling):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(_POLL, lro_options={"final-state-via": "azure-async-operation"})
-        self._connection = connection
+        self._connection, self._answered_at = connection, time.monotonic()
 
     def initialize(self, client: Any, initial_response: Any, deserialization_callback: Any) -> None:
         super().initialize(client, initial_response, deserialization_callback)
@@ -82,24 +80,19 @@ class _Polling(ARMPolling):
     def request_status(self, status_link: str) -> Any:
         if self._connection.target_of(status_link) is None:
             raise ScaleInFailed(_NO_LINK)
-        polled = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((AzureError, NoReply, OSError))
-            | tenacity.retry_if_result(lambda polled: polled.http_response.status_code in _PASSING),
-            wait=lambda state: _POLL if _last(state).failed else _wait_after(_last(state).result()),
-            stop=tenacity.stop_before_delay(_LONGEST_UNANSWERED),
-            retry_error_callback=lambda state: _last(state).result(),
-        )(super().request_status, status_link)
-        polled.http_response.headers["Retry-After"] = str(min(_wait_after(polled), _LONGEST_POLL))
-        return polled
+        return super().request_status(status_link)
 
+    def update_status(self) -> None:
+        try:
+            super().update_status()
+            self._answered_at = time.monotonic()
+        except (BadStatus, AzureError, NoReply, OSError):
+            is_final = self._pipeline_response.http_response.status_code in (403, 404)
+            if is_final or time.monotonic() + self._extract_delay() > self._answered_at + _LONGEST_WAIT:
+                raise
 
-def _last(state: tenacity.RetryCallState) -> tenacity.Future:
-    assert state.outcome
-    return state.outcome
-
-
-def _wait_after(polled: Any) -> float:
-    return parse_retry_after(polled.http_response.headers.get("Retry-After")) or _POLL
+    def _extract_delay(self) -> float:
+        return min(super()._extract_delay(), _LONGEST_WAIT)
 
 
 def _explain(response: Any, scale_set: Scope, redact: Callable[[str], str]) -> ScaleInFailed:

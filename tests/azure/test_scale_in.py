@@ -12,7 +12,6 @@ from nodelife.sandbox.exchange import Response, failure
 @pytest.fixture
 def delete(azure, compute, machine, monkeypatch):
     monkeypatch.setattr("nodelife.azure.scale_in._POLL", 0.01)
-    monkeypatch.setattr("nodelife.azure.scale_in._LONGEST_POLL", 0.01)
 
     def delete(operation, *responses, seconds=60):
         queue, azure.arm.deletion_seconds = iter(responses), 0
@@ -23,10 +22,13 @@ def delete(azure, compute, machine, monkeypatch):
     return delete
 
 
-def test_a_passing_error_and_an_hour_of_retry_after_do_not_end_it(azure, delete):
+def test_a_passing_error_and_an_hour_of_retry_after_do_not_end_it(azure, delete, monkeypatch):
+    slept = []
+    monkeypatch.setattr("azure.core.pipeline.transport.RequestsTransport.sleep", lambda self, wait: slept.append(wait))
+
     delete("get-operation", failure(503, "Busy"), Response(200, {"status": "InProgress"}, {"Retry-After": "3600"}))
 
-    assert azure.cloud.vms == {}
+    assert (azure.cloud.vms, slept) == ({}, [0.01, 30])
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ def test_a_passing_error_and_an_hour_of_retry_after_do_not_end_it(azure, delete)
     [
         ("delete-instances", Response(202), "no operation URL"),
         ("delete-instances", failure(404, "ResourceNotFound"), "answered 404 .*ResourceNotFound"),
-        ("get-operation", Response(200, b"<html>"), "may still go ahead"),
+        ("get-operation", Response(200, []), "may still go ahead"),
         ("get-operation", Response(200, {}), "cannot be followed"),
     ],
 )
@@ -45,4 +47,4 @@ def test_an_unclear_answer_is_no_success(delete, operation, response, complaint)
 
 def test_it_ends_at_the_deadline(delete):
     with pytest.raises(ScaleInFailed, match="did not finish in time"):
-        delete("get-operation", failure(503, "Busy", retry_after=20), seconds=0)
+        delete("get-operation", Response(200, {"status": "InProgress"}, {"Retry-After": "3600"}), seconds=0.1)
