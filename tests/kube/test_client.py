@@ -89,10 +89,10 @@ def test_heavy_nodes_come_in_small_pages_and_leave_their_weight_behind(sandbox):
     assert kept < 2 << 20 and peak < 40 << 20  # Read as one page, they take 60 MiB.
 
 
-def test_every_annotation_that_we_use_is_kept(sandbox, client):
+def test_every_annotation_that_we_use_is_kept_however_heavy_the_others_are(sandbox, client):
     keys = {value for name, value in vars(node_model).items() if re.fullmatch(r"[A-Z_]+_(ANNOTATION|MARK)", name)}
     ours = dict.fromkeys(keys - {node_model.PAUSED_ANNOTATION}, "set")
-    add_node(sandbox, "a", ours | {"theirs": "set"})
+    add_node(sandbox, "a", ours | {"a.invalid/theirs": "x" * 100_000})
 
     assert ClusterReader(client).node("a").annotations == ours
 

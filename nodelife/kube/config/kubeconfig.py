@@ -110,20 +110,19 @@ def decode(text: bytes, shape: type[_Shape]) -> _Shape:
 def choose(paths: Sequence[Path], context: str | None) -> Choice:
     """The first file to set the current context wins, and so does the first to define a name."""
     files = {path.absolute(): _load(path) for path in paths}
-    if all(file == _Kubeconfig() for file in files.values()):
-        raise Unusable("it is empty")
     context = context or next((file.current_context for file in files.values() if file.current_context), None)
     if not context:
-        raise Unusable("it lacks the key current-context")
+        raise Unusable("it is empty, or it lacks the key current-context")
     names = _find(files, "context", context)[0]
     cluster, folder = _find(files, "cluster", names.cluster)
     scheme, _, address = cluster.server.rpartition("://")
     if not address.strip("/"):
         raise Unusable("its cluster has no server address")
     cluster.server = f"{scheme.lower() or 'http'}://{address.rstrip('/')}"
-    if not scheme:  # kubectl takes it for plain HTTP, and sends no credentials.
-        return Choice(cluster, User())
-    return with_files(cluster, folder, *(_find(files, "user", names.user) if names.user else (User(), folder)))
+    # kubectl takes an address without a scheme for plain HTTP, where it needs no user, as with `kubectl proxy`.
+    is_defined = any(entry and entry.name == names.user for file in files.values() for entry in file.users)
+    has_user = scheme and (is_defined or (names.user and scheme != "http"))
+    return with_files(cluster, folder, *(_find(files, "user", names.user) if has_user else (User(), folder)))
 
 
 def with_files(cluster: Cluster, cluster_folder: Path, user: User, folder: Path) -> Choice:
