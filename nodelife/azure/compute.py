@@ -8,7 +8,7 @@ from nodelife.azure import shapes
 from nodelife.azure.http.call import Call, exact_read_of
 from nodelife.azure.http.requester import Answered, Requester
 from nodelife.azure.shapes import Resource, ScaleSet
-from nodelife.core.model.answers import Answer, Deferred, Gone, Listing, Priority, Read, Unknown, answer_from
+from nodelife.core.model.answers import Answer, Deferred, Exists, Gone, Listing, Priority, Read, Unknown
 from nodelife.core.model.ids import MachineId, Scope, url_path
 
 _Item = TypeVar("_Item")
@@ -46,7 +46,7 @@ class Compute:
         if isinstance(result, Gone):
             answer: Answer = result
         elif (machine := shapes.machine_from(result[0])) and machine.id == machine_id:
-            answer = answer_from(machine, result[1])
+            answer = Exists(machine, result[1])
         else:
             return self.requester.reject(call, result[1], "named another machine")
         self.requester.accept(call, witness=witness)

@@ -107,12 +107,13 @@ class Instances:
         return listed
 
     def _machine(self, machine_id: MachineId, listed: Exists | Gone | None, with_power: bool) -> Machine | None:
-        if isinstance(listed, Exists) and (listed.machine.power or not with_power):
+        """Here a machine that is powered off and being deleted counts as gone."""
+        if isinstance(listed, Exists) and (listed.machine.power or not with_power) and not _is_as_good_as_gone(listed):
             return listed.machine
         answer = patiently(lambda: self._compute.get_machine(machine_id))
         if isinstance(answer, Unknown):
             raise self._unknown(answer)
-        if not isinstance(answer, Exists):
+        if not isinstance(answer, Exists) or _is_as_good_as_gone(answer):
             return None
         if with_power and answer.machine.power in (None, "unknown"):
             raise UnknownInstanceState(f"Azure gave no power state for {machine_id.resource_id}.")
@@ -124,6 +125,10 @@ class Instances:
                 if self._reload():
                     self._compute.requester.forgive()
         return UnknownInstanceState(answer.message)
+
+
+def _is_as_good_as_gone(answer: Exists) -> bool:
+    return answer.machine.is_being_deleted and answer.machine.is_powered_off
 
 
 def _parse_naming_it(text: str) -> MachineId:

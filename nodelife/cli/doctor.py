@@ -63,5 +63,5 @@ def _needs(flags: options.Flags) -> "set[Need]":
     if flags["dry_run"]:
         return needs | {Need.EXPLAINING}
     if options.leader_lease(flags):
-        needs |= {Need.ELECTING, Need.RENEWING}
+        needs |= {Need.ELECTING}
     return needs | {Need.ACTING, Need.EXPLAINING if flags["no_release"] else Need.RELEASING}

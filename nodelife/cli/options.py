@@ -1,5 +1,6 @@
 """The flags that several commands share, and what they turn into."""
 
+import math
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -52,6 +53,11 @@ connection_flags = together(
 selection_flags = together(
     flag("--node-selector", type=values.SELECTOR, help="Act only on the Nodes with these labels."),
     switch("--bind-by-uuid", "Find the machines of Nodes without an Azure providerID by their systemUUID."),
+    flag(
+        "--pause-namespace",
+        type=values.OBJECT_NAME,
+        help="Obey nodelife.io/paused on this Namespace too, besides kube-system.",
+    ),
 )
 
 policy_flags = together(
@@ -68,9 +74,16 @@ policy_flags = together(
         _DEFAULT.unwitnessed_wait,
         "How long a machine must be missing if no Node of its subscription is heartbeating.",
     ),
-    _wait("--detach-wait", _DEFAULT.detach_wait, "The longest wait for disks to detach before a Node is deleted."),
-    switch("--include-control-plane", "Also act on control-plane and etcd Nodes."),
-    switch("--evict-stopped", "Also release the pods and disks of powered-off machines."),
+    _wait(
+        "--detach-wait",
+        _DEFAULT.detach_wait,
+        "With --no-release: the longest wait for disks to detach before a Node is deleted.",
+    ),
+    switch("--include-control-plane", "Also delete control-plane and etcd Nodes. They are released in any case."),
+    switch("--evict-stopped", "Release the pods and disks of stopped machines.", default=True),
+    switch("--no-knock", "Do not knock at kubelets' ports. nodelife then waits longer before it acts."),
+    switch("--no-drain", "Only report Azure's advance notices, and drain no Node."),
+    _wait("--drain-lead", _DEFAULT.drain_lead, "Begin to drain this long before a Reboot or a Redeploy."),
     switch("--no-release", "Only taint and delete Nodes: cordon none, and delete no pod."),
     switch("--no-delete", "Release pods and disks, but delete no Node."),
     flag(
@@ -105,7 +118,10 @@ election_flags = together(
 )
 
 history_flags = together(
-    switch("--history", "Keep a NodeRecord of each Node that is released or deleted, in a dry run too."),
+    switch(
+        "--history",
+        "Keep a NodeRecord of each Node that is acted on, in a dry run too. A live `reconcile` does by default.",
+    ),
     flag(
         "--history-ttl",
         type=values.duration(1),
@@ -137,9 +153,15 @@ def leader_lease(flags: Flags) -> tuple[str, str] | None:
     return (flags["leader_elect_namespace"], flags["leader_elect_name"]) if elects else None
 
 
-def keeping_from(flags: Flags) -> "Keeping":
+def keeping_from(flags: Flags, *, by_default: bool = False) -> "Keeping":
+    """With `by_default`, records are kept wherever the cluster has a place for them, unless --history says no."""
     from nodelife.history.keeper import Keeping
 
+    source_of = click.get_current_context().get_parameter_source
+    if by_default and source_of("history") is ParameterSource.DEFAULT:
+        # The records may be those of a controller with a longer --history-ttl, so none is dropped for its age.
+        ttl = math.inf if source_of("history_ttl") is ParameterSource.DEFAULT else flags["history_ttl"]
+        return Keeping(ttl, flags["audit_after"], optional=True)
     return Keeping(flags["history_ttl"] if flags["history"] else None, flags["audit_after"])
 
 
@@ -180,6 +202,7 @@ def selection_from(flags: Flags) -> dict[str, Any]:
     return {
         "selector": flags["node_selector"] or Selector(),
         "bind_by_uuid": flags["bind_by_uuid"],
+        "pause_namespace": flags["pause_namespace"] or "",
         "own_node": os.environ.get("NODE_NAME", "").strip(),
     }
 
@@ -197,6 +220,9 @@ def policy_from(flags: Flags, access: "Access") -> Policy:
         scale_set_ttl=access.azure.lifetimes.scale_set,
         vm_ttl=access.azure.lifetimes.group,
         include_control_plane=flags["include_control_plane"],
+        knock=not flags["no_knock"],
+        drain=not flags["no_drain"],
+        drain_lead=flags["drain_lead"],
         evict_stopped=flags["evict_stopped"],
         release=not flags["no_release"],
         delete=not flags["no_delete"],

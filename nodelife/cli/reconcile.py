@@ -42,7 +42,8 @@ def reconcile(**flags: Any) -> Exit:
     policy = replace(options.policy_from(flags, access), deletion_window=math.inf, verify_ids=False)
     runtime = Runtime(access, policy, dry_run=flags["dry_run"])
     one_shot = OneShot(runtime, flags["timeout"])
-    history = History(runtime, options.keeping_from(flags)) if flags["history"] else None
+    keeping = options.keeping_from(flags, by_default=not flags["dry_run"])
+    history = History(runtime, keeping) if keeping.ttl else None
     on_termination(one_shot.stop)
     with progress("Reading the Nodes") as shown:
         outcomes = one_shot.run(shown.nodes)

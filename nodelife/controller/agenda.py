@@ -1,14 +1,15 @@
-"""Which Nodes need a new decision, a read or a write, so that no turn of the loop passes over all of them."""
+"""Which Nodes need a new decision, a read, a knock or a write, so that no turn of the loop passes over all of them."""
 
 import heapq
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
-from typing import Generic, TypeVar, assert_never
+from typing import Any, Generic, TypeVar
 
 from nodelife.controller.state import NodeState
 from nodelife.core.model.answers import Priority
-from nodelife.core.model.decision import Ask, Delete, Patch, Question, Release, Wait
+from nodelife.core.model.decision import Ask, Question, Verb
 from nodelife.core.model.ids import Scope
 
 _SHORTEST_WAIT = 0.1
@@ -36,6 +37,9 @@ class Queue(Generic[_Key]):
             if not self._groups[key]:
                 del self._groups[key]
 
+    def all(self) -> list[NodeState]:
+        return list(self._keys)
+
     def groups(self) -> list[_Key]:
         return list(self._groups)
 
@@ -54,8 +58,13 @@ class Work(Enum):
     """A Node has one piece of work of each kind under way at most. So a read that hangs cannot hold up a write."""
 
     ASKING = auto()
+    KNOCKING = auto()
     DISRUPTING = auto()
-    UPKEEP = auto()
+    TIDYING = auto()
+
+    @classmethod
+    def of(cls, verb: Verb) -> "Work":
+        return cls.DISRUPTING if verb.needs_permit else cls.TIDYING
 
 
 class Agenda:
@@ -63,25 +72,25 @@ class Agenda:
         self.lookups = {priority: by_scope() for priority in Priority}
         self.exact_reads = {priority: Queue(lambda state: state.machine_id.scope.group_key) for priority in Priority}
         self.proofs = {priority: by_scope() for priority in (Priority.PROOF, Priority.BACKGROUND)}
-        self.pod_reads: Queue[bool] = Queue(lambda state: True)
-        self.disk_reads: Queue[bool] = Queue(lambda state: True)
         self.writes: Queue[bool] = Queue(lambda state: True)
-        self._queue_of: dict[NodeState, Queue[Scope] | Queue[str] | Queue[bool]] = {}
+        self.knocks: dict[NodeState, None] = {}
+        self._queue_of: dict[NodeState, Queue[Any]] = {}
         self._under_way: dict[Work, set[NodeState]] = {work: set() for work in Work}
-        self._stale: dict[str, None] = {}
-        self._due: dict[str, float] = {}
-        self._timers: list[tuple[float, str]] = []
+        self._stale: dict[NodeState, None] = {}
+        self._due: dict[NodeState, float] = {}
+        self._timers: list[tuple[float, int, NodeState]] = []
+        self._order = itertools.count()
 
     def touch(self, state: NodeState) -> None:
         """Something about the Node has changed, so it must be decided again."""
-        self._stale[state.node.name] = None
+        self._stale[state] = None
 
-    def take_stale(self, now: float) -> list[str]:
+    def take_stale(self, now: float) -> list[NodeState]:
         while self._timers and self._timers[0][0] <= now:
-            due, name = heapq.heappop(self._timers)
-            if self._due.get(name) == due:
-                del self._due[name]
-                self._stale[name] = None
+            due, _, state = heapq.heappop(self._timers)
+            if self._due.get(state) == due:
+                del self._due[state]
+                self._stale[state] = None
         stale, self._stale = self._stale, {}
         return list(stale)
 
@@ -89,42 +98,36 @@ class Agenda:
         return -math.inf if self._stale else self._timers[0][0] if self._timers else math.inf
 
     def plan(self, state: NodeState, now: float) -> None:
-        """Queues the Node for the step of its decision, or sets a timer for it."""
+        """Queues the Node for the step and the knock of its decision, or sets a timer for them."""
         self._dequeue(state)
         if (decision := state.decision) is None:
             return
-        if decision.due is not None and decision.due > now:
-            self._set_timer(state.node.name, decision.due)
-            return
-        match step := decision.step:
-            case Wait():
-                if decision.due is not None:
-                    self._set_timer(state.node.name, now + _SHORTEST_WAIT)
-            case Ask():
-                if state not in self._under_way[Work.ASKING]:
-                    self.enqueue(state, step)
-            case Patch() | Release() | Delete():
-                if state not in self._under_way[Work.DISRUPTING if step.verb.disrupts else Work.UPKEEP]:
-                    self._move(state, self.writes)
-            case _:
-                assert_never(step)
+        if decision.knock_at is None or decision.knock_at > now:
+            self.knocks.pop(state, None)
+            self._set_timer(state, decision.knock_at)
+        elif state not in self._under_way[Work.KNOCKING]:
+            self.knocks[state] = None
+        step = decision.step
+        if not decision.is_due(now):
+            self._set_timer(state, decision.due)
+        elif step is None:
+            self._set_timer(state, decision.due and now + _SHORTEST_WAIT)
+        elif isinstance(step, Ask):
+            if state not in self._under_way[Work.ASKING]:
+                self.enqueue(state, step)
+        elif state not in self._under_way[Work.of(step.verb)]:
+            self._move(state, self.writes)
 
     def enqueue(self, state: NodeState, ask: Ask) -> None:
-        match ask.question:
-            case Question.LOOKUP:
-                self._move(state, self.lookups[ask.priority])
-            case Question.EXACT:
-                self._move(state, self.exact_reads[ask.priority])
-            case Question.PROOF:
-                self._move(state, self.proofs[ask.priority])
-            case Question.PODS:
-                self._move(state, self.pod_reads)
-            case Question.DISKS:
-                self._move(state, self.disk_reads)
+        queues = {Question.LOOKUP: self.lookups, Question.EXACT: self.exact_reads, Question.PROOF: self.proofs}
+        self._move(state, queues[ask.question][ask.priority])  # type: ignore[index]
 
     def begin(self, work: Work, states: Iterable[NodeState]) -> None:
         for state in states:
-            self._dequeue(state)
+            if work is Work.KNOCKING:
+                del self.knocks[state]
+            else:
+                self._dequeue(state)
             self._under_way[work].add(state)
 
     def end(self, work: Work, states: Iterable[NodeState]) -> None:
@@ -139,10 +142,10 @@ class Agenda:
 
     def forget(self, state: NodeState) -> None:
         self._dequeue(state)
-        self._due.pop(state.node.name, None)
-        self._stale.pop(state.node.name, None)
+        for table in (self._due, self._stale, self.knocks):
+            table.pop(state, None)
 
-    def _move(self, state: NodeState, queue: Queue[Scope] | Queue[str] | Queue[bool]) -> None:
+    def _move(self, state: NodeState, queue: Queue[Any]) -> None:
         self._dequeue(state)
         self._queue_of[state] = queue
         queue.add(state)
@@ -151,7 +154,7 @@ class Agenda:
         if (queue := self._queue_of.pop(state, None)) is not None:
             queue.discard(state)
 
-    def _set_timer(self, name: str, due: float) -> None:
-        if due < self._due.get(name, math.inf):  # Otherwise an earlier timer will come back here.
-            self._due[name] = due
-            heapq.heappush(self._timers, (due, name))
+    def _set_timer(self, state: NodeState, due: float | None) -> None:
+        if due is not None and due < self._due.get(state, math.inf):  # Otherwise an earlier timer will come back here.
+            self._due[state] = due
+            heapq.heappush(self._timers, (due, next(self._order), state))

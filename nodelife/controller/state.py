@@ -1,12 +1,50 @@
-"""The controller's place for one Node."""
+"""All that the controller knows of one Node. It goes when the Node does."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
 
 from nodelife.core.facts import Facts
-from nodelife.core.model.answers import Entry
-from nodelife.core.model.decision import Decision
+from nodelife.core.model.answers import KNOCK, Entry, Read
+from nodelife.core.model.decision import Decision, Setback, Verb
 from nodelife.core.model.ids import MachineId
+from nodelife.core.model.knock import endpoint_of
 from nodelife.core.model.node import Node
+from nodelife.core.model.pod import Attachment
+from nodelife.core.plan import Progress
+
+NO_PROGRESS = Progress()
+
+
+class Clearance(NamedTuple):
+    """The Node's Lease and the brakes were read afresh."""
+
+    valid_until: float
+    brake_changes: int  # A change of the brakes ends it too.
+
+
+class Deletion(Enum):
+    """What became of our request to delete the Node."""
+
+    NONE = auto()
+    UNDER_WAY = auto()
+    UNANSWERED = auto()
+    DONE = auto()
+
+
+@dataclass(slots=True)
+class Told:
+    """What has been said of a Node since its kubelet last renewed."""
+
+    said: set[str] = field(default_factory=set)
+    pods: list[str] = field(default_factory=list)
+    disks: list[str] = field(default_factory=list)
+
+    def is_new(self, key: str) -> bool:
+        is_new = key not in self.said
+        self.said.add(key)
+        return is_new
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
@@ -16,12 +54,40 @@ class NodeState:
     facts: Facts
     heard_at: float
     decision: Decision | None = None
+    drain: Decision | None = None  # What the drain makes of the Node's notice, if it has one.
+    unchanged: Node | None = None  # In a dry run: the Node without the writes that were only pretended.
+
+    # Asking Azure and knocking.
     trail: tuple[Entry, ...] = ()  # The reads about its machine, for the log and the reports.
+    read_setback: Setback | None = None
+    failed_as_witness: bool = False  # Azure did not show its machine the last time.
+    missed_a_knock: bool = False  # As a witness. If it renews all the same, knocks do not reach its pool.
+
+    # Writing.
+    progress: Progress = NO_PROGRESS
+    attachments: tuple[Attachment, ...] = ()
+    clearance: Clearance = field(default=Clearance(-math.inf, -1))
+    write_setbacks: dict[Verb, Setback] = field(default_factory=dict)
+    pod_failures: dict[str, int] | None = None  # By the pod's UID.
+    last_write: tuple[Verb, float, int] | None = None  # What, when, and how often in a row.
+    deletion: Deletion = Deletion.NONE
+    told: Told | None = None
 
     @property
     def node(self) -> Node:
         return self.facts.node
 
     @property
+    def stored(self) -> Node:
+        """The Node as the API server has it."""
+        return self.unchanged or self.facts.node
+
+    @property
     def machine_id(self) -> MachineId:
         return self.facts.machine_id
+
+    @property
+    def reads_and_knocks(self) -> tuple[Entry, ...]:
+        where = str(endpoint_of(self.node))
+        knocks = (Read(KNOCK, where, 0, k.heard, k.asked_at, k.answered_at) for k in self.facts.silence.knocks)
+        return (*self.trail, *(Entry(read, KNOCK) for read in knocks))

@@ -1,4 +1,4 @@
-"""The brakes stop evictions, releases and deletes even where there is proof."""
+"""The brakes stop drains, releases and deletes even where there is proof."""
 
 import json
 import math
@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from nodelife.core.model.decision import Now, Phase
+from nodelife.core.model.decision import Hold, Now
 from nodelife.core.model.node import PAUSED_ANNOTATION
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import excerpt
 
 LOCK_NAME = "aks-managed-resource-locker"
+BRAKE_REASONS = (Reason.PAUSED, Reason.RESOURCE_LOCKED, Reason.DELETION_LIMIT)
 _HARMLESS_HOLDER = "cloud-controller-manager"  # It takes the lock all day, for load balancers.
 _ENTRIES_STORED = 2000  # An object's annotations may hold 256 KiB.
 
@@ -31,16 +32,8 @@ class Lock:
 
 
 @dataclass(frozen=True, slots=True)
-class Brake:
-    reason: Reason
-    message: str
-    phase: Phase = Phase.SETTLED
-    until: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Ledger:
-    """At most `limit` Nodes are disrupted in any `window`. A Node that is evicted and then deleted counts once."""
+    """At most `limit` Nodes are disrupted in any `window`. A Node that is released and then deleted counts once."""
 
     limit: int | None = None
     window: float = 3600
@@ -92,20 +85,23 @@ def parse_ledger(stored: str) -> tuple[dict[str, float], list[str]]:
 @dataclass(frozen=True, slots=True)
 class Brakes:
     ledger: Ledger = field(default_factory=Ledger)
-    paused: bool = False
+    paused: frozenset[str] = frozenset()  # The Namespaces that have the annotation.
     locked_by: Lock | None = None
 
     @property
     def stop_everything(self) -> bool:
-        return self.paused or self.locked_by is not None
+        return bool(self.paused) or self.locked_by is not None
 
-    def applied_to(self, uid: str, now: Now) -> Brake | None:
-        if self.paused:
-            return Brake(Reason.PAUSED, f"the kube-system Namespace is annotated {PAUSED_ANNOTATION}=true")
-        if self.locked_by:
-            holder = excerpt(self.locked_by.holder, 80)
-            return Brake(Reason.RESOURCE_LOCKED, f"{holder} holds the Azure resource lock", Phase.WAITING)
+    def applied_to(self, uid: str, now: Now) -> Hold | None:
+        if self.stop_everything:
+            return Hold(Reason.PAUSED if self.paused else Reason.RESOURCE_LOCKED)
         if (free_at := self.ledger.frees_up_at(uid, now.cluster)) is not None:
-            until = now.steady + free_at - now.cluster if math.isfinite(free_at) else None
-            return Brake(Reason.DELETION_LIMIT, f"--max-deletions-per-hour={self.ledger.limit} is used up", until=until)
+            return Hold(Reason.DELETION_LIMIT, now.steady + free_at - now.cluster if math.isfinite(free_at) else None)
         return None
+
+    def describe(self, reason: Reason) -> str:
+        if reason is Reason.PAUSED:
+            return f"the {min(self.paused)} Namespace is annotated {PAUSED_ANNOTATION}"
+        if reason is Reason.RESOURCE_LOCKED and self.locked_by:
+            return f"{excerpt(self.locked_by.holder, 80)} holds the Azure resource lock"
+        return f"--max-deletions-per-hour={self.ledger.limit} is used up"

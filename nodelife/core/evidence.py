@@ -6,7 +6,7 @@ from typing import TypeAlias, assert_never
 
 from nodelife.core.model.answers import Exists, Gone, Read
 from nodelife.core.model.machine import Machine
-from nodelife.core.proof import Deleting, Inquiry, Lasting, Proof, Witness, Witnessed, continues_absence, flaw_in
+from nodelife.core.proof import Inquiry, Lasting, Proof, Witness, Witnessed, continues_absence, flaw_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +34,13 @@ class Present:
 
 
 @dataclass(frozen=True, slots=True)
-class Stopped:
-    """The same machine was shut down at every read of its power state, from `first` to `last`."""
+class Down:
+    """The same machine was shut down or being deleted at every read of its power state, from `first` to `last`."""
 
     sighting: Sighting
     first: Read
     last: Read
+    first_off: Read | None  # From this read on, it was powered off.
     is_outdated: bool = False
 
 
@@ -59,8 +60,12 @@ class Proven:
     suspicion: Suspected  # What is left if the proof is doubted.
     is_outdated: bool = False
 
+    @property
+    def last(self) -> Read:
+        return self.proof.second.read
 
-Evidence: TypeAlias = Unasked | Present | Stopped | Suspected | Proven
+
+Evidence: TypeAlias = Unasked | Present | Down | Suspected | Proven
 UNASKED = Unasked()
 
 
@@ -96,11 +101,7 @@ def learn(evidence: Evidence, observation: Observation, inquiry: Inquiry) -> Evi
     if isinstance(observation, Exists | Gone):
         if observation.read.asked_at < news_begins_at(evidence, inquiry.since):
             return evidence
-        return (
-            _found(evidence, observation)
-            if isinstance(observation, Exists)
-            else _missed(evidence, observation, inquiry)
-        )
+        return _found(evidence, observation) if isinstance(observation, Exists) else _missed(evidence, observation)
     if (suspicion := suspicion_in(evidence)) is None:
         return evidence
     match observation:
@@ -133,7 +134,7 @@ def news_begins_at(evidence: Evidence, since: float) -> float:
 
 
 def sighting_in(evidence: Evidence) -> Sighting | None:
-    return evidence.sighting if isinstance(evidence, Present | Stopped) else None
+    return evidence.sighting if isinstance(evidence, Present | Down) else None
 
 
 def suspicion_in(evidence: Evidence) -> Suspected | None:
@@ -142,17 +143,23 @@ def suspicion_in(evidence: Evidence) -> Suspected | None:
     return evidence if isinstance(evidence, Suspected) else None
 
 
+def latest_read(evidence: Evidence) -> Read | None:
+    answer = sighting_in(evidence) or ((suspicion := suspicion_in(evidence)) and suspicion.latest)
+    return answer.read if answer else None
+
+
 def _proven_if_sound(proof: Proof, suspicion: Suspected, inquiry: Inquiry) -> Suspected | Proven:
     whole_scale_set = suspicion.whole_scale_set or proof.second.whole_scale_set
     suspicion = replace(suspicion, latest=proof.second, whole_scale_set=whole_scale_set)
     return suspicion if flaw_in(proof, inquiry) else Proven(proof, suspicion)
 
 
-def _missed(evidence: Evidence, answer: Gone, inquiry: Inquiry) -> Evidence:
+def _missed(evidence: Evidence, answer: Gone) -> Evidence:
     if suspicion := suspicion_in(evidence):
         if answer.read.is_list:
             return evidence
-        return _proven_if_sound(Deleting(suspicion.first, answer), suspicion, inquiry)
+        suspicion = replace(suspicion, latest=answer)  # With no witness beside it, this read proves nothing.
+        return replace(evidence, suspicion=suspicion) if isinstance(evidence, Proven) else suspicion
     sighting = sighting_in(evidence)
     if sighting and sighting.lists_mislead and answer.read.is_list and answer.read.status == 200:
         return evidence
@@ -171,21 +178,27 @@ def _found(evidence: Evidence, answer: Exists) -> Evidence:
     previous = sighting_in(evidence)
     is_same_machine = previous is not None and previous.machine.vm_id == machine.vm_id
     if read.is_list and machine.power is None:
-        if not (isinstance(evidence, Present | Stopped) and is_same_machine):
-            return Present(_sighting(evidence, machine, read), knows_power=False)
-        machine = replace(machine, power=evidence.sighting.machine.power)
-        return replace(evidence, sighting=_sighting(evidence, machine, read))
+        if isinstance(evidence, Present | Down) and is_same_machine:
+            as_before = replace(
+                machine, power=evidence.sighting.machine.power, hibernated=evidence.sighting.machine.hibernated
+            )
+            if as_before.is_down == isinstance(evidence, Down):
+                return replace(evidence, sighting=_sighting(evidence, as_before, read))
+        return Present(_sighting(evidence, machine, read), knows_power=False)
     sighting = _sighting(evidence, machine, read)
-    if not machine.is_shut_down:
+    if not machine.is_down:
         return Present(sighting)
-    return Stopped(sighting, evidence.first if isinstance(evidence, Stopped) and is_same_machine else read, read)
+    first, first_off = (
+        (evidence.first, evidence.first_off) if isinstance(evidence, Down) and is_same_machine else (read, None)
+    )
+    return Down(sighting, first, read, (first_off or read) if machine.is_powered_off else None)
 
 
 def _sighting(evidence: Evidence, machine: Machine, read: Read) -> Sighting:
     previous, suspicion = sighting_in(evidence), suspicion_in(evidence)
     if previous is None:
         return Sighting(machine, read, lists_mislead=suspicion is not None and suspicion.first.read.is_list)
-    exact_read_said_stopped = isinstance(evidence, Stopped) and not previous.read.is_list
-    list_disagrees = exact_read_said_stopped and read.is_list and not machine.is_shut_down
+    exact_read_said_down = isinstance(evidence, Down) and not previous.read.is_list
+    list_disagrees = exact_read_said_down and read.is_list and not machine.is_down
     unchanged = previous.unchanged_checks + 1 if previous.machine.state == machine.state else 1
     return Sighting(machine, read, previous.checks + 1, unchanged, previous.lists_mislead or list_disagrees)

@@ -1,4 +1,4 @@
-"""All that `decide` knows about one Node. Times are on our monotonic clock, unless they say otherwise."""
+"""What the three sources have shown of one Node. Times are on our monotonic clock, unless they say otherwise."""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from enum import Enum, auto
 
 from nodelife.core.eligibility import Eligibility
 from nodelife.core.evidence import UNASKED, Evidence, Proven, Suspected, Unasked, sighting_in
-from nodelife.core.model.decision import Verb
 from nodelife.core.model.ids import MachineId
+from nodelife.core.model.knock import Knock
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Node
-from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.proof import Inquiry
+
+NEVER = -math.inf
 
 
 class Pulse(Enum):
@@ -25,7 +26,8 @@ class Trust(Enum):
     """Whether the Node's ID names the machine that its kubelet runs on."""
 
     UNVERIFIED = auto()
-    VERIFIED = auto()  # Azure has shown a machine under this ID.
+    VERIFIED = auto()  # Azure has shown the Node's own machine under this ID.
+    MISMATCHED = auto()  # Azure has shown another machine under it. That is wrong only if the kubelet goes on renewing.
     PROVEN_GONE = auto()  # From now on, a renewal shows that the ID is wrong.
     # Proven gone by verification or by another process, so with no fresh read of the Lease. Only a renewal that is
     # seen as it happens is surely later than that proof.
@@ -46,26 +48,25 @@ class Search:
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
-    """The API server would not let a part of the release through."""
-
-    message: str
-    since: float
-    retry_at: float
-    attempts: int
+class Identity:
+    trust: Trust = Trust.UNVERIFIED
+    distrusted_at: float = NEVER
+    true_id: MachineId | None = None  # Another ID, whose machine has the Node's systemUUID.
 
 
 @dataclass(frozen=True, slots=True)
-class Leftovers:
-    """What the last release left on the Node."""
+class Silence:
+    """What was gathered since the kubelet last renewed. A sign of life voids all of it."""
 
-    listed_at: float
-    ended_at: float
-    disks: int = 0
-    disks_read_at: float = -math.inf
-    tolerating: tuple[Pod, ...] = ()  # These would only be put back, so they go after the Node.
-    refusal: Refusal | None = None
-    freed_disk_at: float = -math.inf  # When the last pod with a disk was deleted.
+    is_late: bool = False
+    began_at: float = NEVER  # When the Node fell silent.
+    asked_from: float = NEVER  # Reads that were asked before this count for nothing.
+    seen_running_at: float = NEVER  # Only if that was Azure's last sighting of the machine.
+    knocks: tuple[Knock, ...] = ()  # The last two.
+    kubelet_answered_at: float = NEVER
+
+
+NO_SILENCE = Silence()
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,24 +74,13 @@ class Facts:
     node: Node
     eligibility: Eligibility
     born: float  # In cluster time: when the Node was created, or a new machine took it over.
-
     pulse: Pulse = Pulse.UNHEARD
-    silent_at: float = -math.inf
-    since: float = -math.inf  # Reads that were asked before this count for nothing.
+    silence: Silence = NO_SILENCE
     evidence: Evidence = UNASKED
-    was_found: bool = False  # During this silence, and other than while being deleted.
-
-    trust: Trust = Trust.UNVERIFIED
-    distrusted_at: float = -math.inf
-    true_id: MachineId | None = None  # Another ID, whose machine has the Node's systemUUID.
+    identity: Identity = Identity()
     search: Search | None = None
-
-    ready_lost_at: float = -math.inf
-    tainted_at: float | None = None  # Since when the Node has the out-of-service taint.
-    detaching_at: float | None = None  # Since when it is also not Ready.
-    has_named_pods: bool | None = None  # Pods that pass on their names. None until they are listed.
-    leftovers: Leftovers | None = None
-    rehearsed: frozenset[Verb] = frozenset()  # The writes that a dry run has reported. They count as made.
+    ready_lost_at: float = NEVER
+    is_deleted: bool = False  # The Node has left the cluster, and this is what was last known of it.
 
     @property
     def machine_id(self) -> MachineId:
@@ -103,12 +93,17 @@ class Facts:
 
     @property
     def has_wrong_id(self) -> bool:
-        return self.trust in (Trust.RETURNED, Trust.WRONG)
+        return self.identity.trust in (Trust.RETURNED, Trust.WRONG)
+
+    @property
+    def may_be_dead(self) -> bool:
+        """It is silent, or it is late and nothing answered a knock."""
+        return self.silence.asked_from > NEVER
 
     @property
     def is_in_question(self) -> bool:
         """Whether Azure's answers about it matter to the operator. Verification goes on unseen."""
-        return self.is_silent or self.has_wrong_id
+        return self.may_be_dead or self.has_wrong_id
 
     @property
     def is_doubted(self) -> bool:
@@ -117,8 +112,6 @@ class Facts:
     @property
     def machine(self) -> Machine | None:
         """As Azure last showed it."""
-        if isinstance(self.evidence, Proven):
-            return self.evidence.proof.second.deleting
         sighting = sighting_in(self.evidence)
         return sighting.machine if sighting else None
 
@@ -132,4 +125,4 @@ class Facts:
         return "gone" if isinstance(self.evidence, Proven) and not self.has_wrong_id else "unknown"
 
     def inquiry(self, policy: Policy) -> Inquiry:
-        return Inquiry(self.machine_id, self.since, policy)
+        return Inquiry(self.machine_id, self.silence.asked_from, policy)

@@ -1,18 +1,20 @@
 """What counts as proof that a machine is gone. A proof holds the reads themselves, so anyone can check it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias, assert_never
+from typing import TypeAlias
 
 from nodelife.core.model.answers import GONE_CODES, Gone, Read
 from nodelife.core.model.ids import MachineId
+from nodelife.core.model.knock import Heard, Knock
 from nodelife.core.model.policy import Policy
 
 WITNESS_WINDOW = 2.0  # The second look starts within this long of the first witness read's answer.
 LONGEST_GAP_TO_WITNESS = 5.0  # The second witness read starts within this long of the second look's answer.
 LONGEST_GAP_IN_AN_ABSENCE = 150.0  # Time in which Azure gave no answer shows no absence.
-LIFETIME = 120.0  # Nothing is done on an answer older than this.
-ABSENCE_AFTER_A_SIGHTING = 30.0
+KNOCKS_APART = 2.0
+READ_LIFETIME, KNOCK_LIFETIME = 120.0, 10.0  # Nothing is written on an older answer.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,39 +57,24 @@ class Lasting:
         return self.looks[-1]
 
 
-@dataclass(frozen=True, slots=True)
-class Deleting:
-    """Azure showed the machine itself, powered off and being deleted. That is no 404, so it needs no witness."""
-
-    first: Gone
-    second: Gone
-
-
-Proof: TypeAlias = Witnessed | Lasting | Deleting
+Proof: TypeAlias = Witnessed | Lasting
 
 
 def flaw_in(proof: Proof, inquiry: Inquiry) -> str | None:
     """Why this is no proof about the machine in question, or None if it is."""
     if not _is_first_look(proof.first, inquiry):
         return "the first look did not miss this machine during this silence"
-    match proof:
-        case Witnessed():
-            return _flaw_in_witnessed(proof, inquiry)
-        case Lasting():
-            return _flaw_in_lasting(proof, inquiry)
-        case Deleting():
-            return _flaw_in_deleting(proof, inquiry)
-        case _:
-            assert_never(proof)
+    return _flaw_in_witnessed(proof, inquiry) if isinstance(proof, Witnessed) else _flaw_in_lasting(proof, inquiry)
 
 
-def is_fresh(read: Read, now: float) -> bool:
-    return now - read.asked_at <= LIFETIME
+def heard_twice(knocks: Sequence[Knock]) -> Heard | None:
+    """What the last two knocks show together: the more cautious answer. None until there are two.
 
-
-def absence_of(proof: Proof) -> float:
-    """For how many seconds the proof shows the machine to have been missing."""
-    return proof.second.read.asked_at - proof.first.read.answered_at
+    One answer from the kubelet is enough, since that can only hold nodelife back.
+    """
+    answers = [knock.heard for knock in knocks[-2:]]
+    are_two = len(answers) == 2 and knocks[-1].asked_at - knocks[-2].asked_at >= KNOCKS_APART
+    return min(answers, key=list(Heard).index) if are_two or Heard.KUBELET in answers else None
 
 
 def opens_a_round(before: Witness) -> bool:
@@ -103,6 +90,8 @@ def _flaw_in_witnessed(proof: Witnessed, inquiry: Inquiry) -> str | None:
     before, second, after = proof.before, proof.second, proof.after
     if not _is_second_look(second, proof.first, inquiry):
         return "the second look was no 404 for this machine, or came too soon"
+    if before.machine_id == inquiry.machine_id:
+        return "the witness has the same ID"
     if before.machine_id.scope.subscription != inquiry.machine_id.scope.subscription:
         return "the witness is in another subscription"
     if not opens_a_round(before) or not closes_a_round(before, after):
@@ -128,21 +117,12 @@ def continues_absence(earlier: Gone, later: Gone) -> bool:
     return 0 <= later.read.asked_at - earlier.read.answered_at <= LONGEST_GAP_IN_AN_ABSENCE
 
 
-def _flaw_in_deleting(proof: Deleting, inquiry: Inquiry) -> str | None:
-    machine, read = proof.second.deleting, proof.second.read
-    if machine is None or not machine.is_gone or read.status != 200:
-        return "the machine is not both powered off and being deleted"
-    if not read.is_about(inquiry.machine_id.resource_id) or not _comes_late_enough(read, proof.first, inquiry):
-        return "the second look was not of this machine, or came too soon"
-    return None
-
-
 def _is_first_look(look: Gone, inquiry: Inquiry) -> bool:
     read, machine_id = look.read, inquiry.machine_id
     if read.is_about(machine_id.scope.list_id):
         missed_it = read.status == 200 or _is_not_found(read)
     else:
-        missed_it = read.is_about(machine_id.resource_id) and (_is_not_found(read) or look.deleting is not None)
+        missed_it = read.is_about(machine_id.resource_id) and _is_not_found(read)
     return missed_it and read.asked_at >= inquiry.since
 
 
@@ -150,11 +130,8 @@ def _is_second_look(look: Gone, first: Gone, inquiry: Inquiry) -> bool:
     """Never a list: only a 404 for the exact ID, or for the whole scale set."""
     read, machine_id, scope = look.read, inquiry.machine_id, inquiry.machine_id.scope
     is_exact = read.is_about(machine_id.resource_id) or (bool(scope.scale_set) and read.is_about(scope.resource_id))
-    return is_exact and _is_not_found(read) and _comes_late_enough(read, first, inquiry)
-
-
-def _comes_late_enough(read: Read, first: Gone, inquiry: Inquiry) -> bool:
-    return read.asked_at >= first.read.answered_at + inquiry.policy.confirm_after
+    is_late_enough = read.asked_at >= first.read.answered_at + inquiry.policy.confirm_after
+    return is_exact and _is_not_found(read) and is_late_enough
 
 
 def _is_not_found(read: Read) -> bool:

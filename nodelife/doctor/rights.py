@@ -1,9 +1,11 @@
 """Checks what the API server lets this identity do: its rights, and whether a policy refuses our edit of a Node."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from nodelife.core.eligibility import eligibility_of
-from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Node, retaint, with_cordon
+from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Node, retaint
+from nodelife.core.model.node import cordon as cordon_of
 from nodelife.core.model.policy import Policy
 from nodelife.doctor.checks import Check, Verdict
 from nodelife.history.store import RECORDS
@@ -13,13 +15,13 @@ from nodelife.kube.permissions import Need, Permission, is_allowed
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 
-_OPTIONAL = (Need.RELEASING, Need.RENEWING, Need.EXPLAINING)
+_OPTIONAL = (Need.EXPLAINING,)
 _LOST_BY_NEED = {
     Need.READING: "nodelife cannot watch the cluster",
     Need.ACTING: "nodelife cannot taint or delete Nodes",
-    Need.RELEASING: "nodelife stops at the taint, and a dead Node's pods and disks can take minutes to move",
+    Need.RELEASING: "nodelife cannot release a dead Node's pods and disks",
     Need.ELECTING: "`nodelife run` never leads, and so never acts",
-    Need.RENEWING: "the leader renews its Lease by PATCH, which a busy API server may keep waiting",
+    Need.DRAINING: "nodelife cannot drain a Node on Azure's advance notice",
     Need.RECORDING: "--history cannot keep its records",
     Need.EXPLAINING: "`nodelife explain` cannot show them",
 }
@@ -95,7 +97,7 @@ def _refusal_of_edit(kube: KubeClient, node: Node, *, cordon: bool) -> KubeError
     for attempts_left in reversed(range(_EDIT_ATTEMPTS)):
         edit = retaint(node, add=(OUT_OF_SERVICE, SHUTDOWN))
         if cordon:
-            edit = with_cordon(edit, True)
+            edit = replace(edit, annotations={**edit.annotations, **cordon_of(node).annotations}, cordon=True)
         try:
             ClusterWriter(kube).try_edit(node, edit)
             break

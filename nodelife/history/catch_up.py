@@ -29,7 +29,7 @@ class CatchUp(Listener):
     def returned(self, finding: Finding) -> None:
         self._open.pop(finding.node.uid, None)
 
-    deleted = deleted_by_other = evicted = returned  # From then on, the story is told as it happens.
+    deleted = deleted_by_other = releasing = returned  # From then on, the story is told as it happens.
 
     def run(self) -> Task[None]:
         while True:

@@ -32,7 +32,7 @@ class Recorder(Listener):
         total = self._add(finding.node, "drained", pods)
         self._note(replace(self._news(finding, Fate.DRAINED), drained_pods=tuple(pods), drained_pod_count=total))
 
-    def evicted(self, finding: Finding) -> None:
+    def releasing(self, finding: Finding) -> None:
         self._note(self._news(finding, Fate.RELEASED))
 
     def released(self, node: Node, pods: Sequence[str], disks: Sequence[str]) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence, Set
 from nodelife.core.brakes import LOCK_NAME, Lock
 from nodelife.core.model.node import Node, Renewal
 from nodelife.core.model.pod import Attachment, Pod
-from nodelife.kube import paths, shapes, workloads
+from nodelife.kube import paths, shapes, volumes, workloads
 from nodelife.kube.client import KubeClient
-from nodelife.kube.permissions import Permission, is_allowed
 from nodelife.kube.watch import Collection
 
 _FEW_LEASES = 2  # More are read in one list, since each request may be slow.
@@ -16,16 +15,20 @@ _LOCKS = paths.leases(paths.SYSTEM)
 NODES = Collection(paths.NODES, shapes.NodeObject, shapes.node_from, page_size=250, tells_early=True)
 HEARTBEATS = Collection(paths.HEARTBEATS, shapes.Heartbeat, shapes.renewal_from)
 LOCK = Collection(_LOCKS, shapes.Lease, shapes.lock_from, {"fieldSelector": f"metadata.name={LOCK_NAME}"})
-PAUSE = Collection(
-    paths.NAMESPACES, shapes.Object, shapes.is_paused, {"fieldSelector": f"metadata.name={paths.SYSTEM}"}
-)
+
+
+def pause_of(namespace: str) -> Collection[bool]:
+    return Collection(
+        paths.NAMESPACES, shapes.Object, shapes.is_paused, {"fieldSelector": f"metadata.name={namespace}"}
+    )
 
 
 class ClusterReader:
     """Fresh reads, which go around the watches. Each raises KubeError."""
 
-    def __init__(self, client: KubeClient) -> None:
+    def __init__(self, client: KubeClient, pause_namespace: str = "") -> None:
         self._client = client
+        self.pause_namespaces = tuple(dict.fromkeys((paths.SYSTEM, pause_namespace or paths.SYSTEM)))
 
     def time(self) -> float:
         return self._client.cluster_time()
@@ -46,13 +49,18 @@ class ClusterReader:
         return workloads.pods_on(self._client, nodes)
 
     def attachments(self, nodes: Set[str]) -> list[Attachment]:
-        return workloads.attachments_of(self._client, nodes)
+        return volumes.attachments_of(self._client, nodes)
 
-    def allows(self, permission: Permission) -> bool:
-        return is_allowed(self._client, permission)
+    def local_claims(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
+        return volumes.local_claims(self._client, nodes)
 
-    def paused(self) -> bool:
-        return shapes.is_paused(self._client.find(paths.member(paths.NAMESPACES, paths.SYSTEM), shapes.Object))
+    def paused(self) -> frozenset[str]:
+        """The Namespaces on which the pause is set."""
+        found = {
+            name: self._client.find(paths.member(paths.NAMESPACES, name), shapes.Object)
+            for name in self.pause_namespaces
+        }
+        return frozenset(name for name, namespace in found.items() if shapes.is_paused(namespace))
 
     def lock(self) -> Lock:
         return shapes.lock_from(self._client.find(paths.member(_LOCKS, LOCK_NAME), shapes.Lease))

@@ -3,6 +3,7 @@ from urllib.parse import quote
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+VOLUMES = "/api/v1/persistentvolumes"
 NAMESPACES = "/api/v1/namespaces"
 SYSTEM = "kube-system"
 EVENTS = "/api/v1/namespaces/default/events"

@@ -9,7 +9,12 @@ from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Shape
 
 CLOUD_CONTROLLER_LEASE = "cloud-controller-manager"
-_GROUPS = {"leases": "coordination.k8s.io", "volumeattachments": "storage.k8s.io", "noderecords": "nodelife.io"}
+_GROUPS = {
+    "leases": "coordination.k8s.io",
+    "volumeattachments": "storage.k8s.io",
+    "noderecords": "nodelife.io",
+    "poddisruptionbudgets": "policy",
+}
 _READ = ("get", "list", "watch")
 
 
@@ -18,7 +23,7 @@ class Need(Enum):
     ACTING = auto()
     RELEASING = auto()
     ELECTING = auto()
-    RENEWING = auto()  # By PUT, which a busy API server lets ahead of other requests. Without it, PATCH serves.
+    DRAINING = auto()
     RECORDING = auto()
     EXPLAINING = auto()
 
@@ -51,10 +56,12 @@ def permissions(lease_namespace: str, lease_name: str) -> list[Permission]:
         (Need.RELEASING, ("list", "delete"), "pods", "", ""),
         (Need.RELEASING, ("patch",), "pods/status", "", ""),
         (Need.RELEASING, ("patch",), "nodes/status", "", ""),
-        (Need.RELEASING, ("list",), "volumeattachments", "", ""),
-        (Need.ELECTING, ("get", "patch"), "leases", lease_namespace, lease_name),
+        (Need.RELEASING, ("list", "delete"), "volumeattachments", "", ""),
+        (Need.RELEASING, ("list",), "persistentvolumes", "", ""),
+        (Need.DRAINING, ("create",), "pods/eviction", "", ""),
+        (Need.DRAINING, ("list",), "poddisruptionbudgets", "", ""),
+        (Need.ELECTING, ("get", "update"), "leases", lease_namespace, lease_name),
         (Need.ELECTING, ("create",), "leases", lease_namespace, ""),
-        (Need.RENEWING, ("update",), "leases", lease_namespace, lease_name),
         (Need.RECORDING, ("get", "list", "create", "update", "patch", "delete"), "noderecords", "", ""),
         (Need.EXPLAINING, ("list",), "pods", "", ""),
         (Need.EXPLAINING, ("list",), "volumeattachments", "", ""),

@@ -7,7 +7,15 @@ import msgspec
 from msgspec import field
 
 from nodelife.core.brakes import Lock
-from nodelife.core.model.node import NOTICE_CONDITIONS, PAUSED_ANNOTATION, Condition, Node, Renewal, Taint
+from nodelife.core.model.node import (
+    NOTICE_CONDITIONS,
+    PAUSED_ANNOTATION,
+    Condition,
+    Node,
+    Renewal,
+    Taint,
+    is_switched_on,
+)
 from nodelife.core.text import parse_timestamp
 
 _Item = TypeVar("_Item")
@@ -190,4 +198,5 @@ def lock_from(lease: Lease | None) -> Lock:
 
 
 def is_paused(namespace: Object | None) -> bool:
-    return namespace is not None and namespace.metadata.annotations.get(PAUSED_ANNOTATION, "").strip().lower() == "true"
+    meta = namespace.metadata if namespace else Meta()
+    return is_switched_on(PAUSED_ANNOTATION, meta.annotations, meta.labels)

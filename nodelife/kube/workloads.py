@@ -1,17 +1,21 @@
-"""The pods and disks of given Nodes. They are read only when needed, and never kept. Each read raises KubeError."""
+"""The pods of given Nodes. They are read only when needed, and never kept. Each read raises KubeError."""
 
+import itertools
+import math
+import time
 from collections.abc import Collection, Iterator
+from typing import TypeVar
 
 from msgspec import field
 
 from nodelife.core.model.node import OUT_OF_SERVICE
-from nodelife.core.model.pod import Attachment, Pod
+from nodelife.core.model.pod import Pod
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Page, Shape
 
 _PAGE_SIZE = 500
-_OWNERS_THAT_MAKE_NEW_NAMES = ("ReplicaSet", "ReplicationController", "DaemonSet", "Job", "Node")
+_Item = TypeVar("_Item")
 
 
 class _Owner(Shape):
@@ -58,62 +62,33 @@ class _Pod(Shape):
     status: _PodStatus = field(default_factory=_PodStatus)
 
 
-class _Source(Shape):
-    persistent_volume_name: str = ""
-
-
-class _AttachmentSpec(Shape):
-    node_name: str = ""
-    source: _Source = field(default_factory=_Source)
-
-
-class _AttachmentStatus(Shape):
-    attached: bool = False
-
-
-class _Attachment(Shape):
-    metadata: _Meta
-    spec: _AttachmentSpec = field(default_factory=_AttachmentSpec)
-    status: _AttachmentStatus = field(default_factory=_AttachmentStatus)
-
-
-class _Version(Shape):
-    minor: str = ""
-
-
 def pods_on(client: KubeClient, nodes: Collection[str]) -> list[Pod]:
-    """Never with `resourceVersion=0`: that is cheaper on old servers, but may be stale and miss a pod."""
-    return [
-        _pod_from(item) for page in _pod_pages(client, nodes) for item in page.items if item.spec.node_name in nodes
-    ]
+    pages = pod_pages(client, nodes, _Pod)
+    found = {item.metadata.uid: item for page in pages for item in page.items if item.spec.node_name in nodes}
+    return list(map(_pod_from, found.values()))
 
 
-def attachments_of(client: KubeClient, nodes: Collection[str]) -> list[Attachment]:
-    pages = client.pages(paths.ATTACHMENTS, _Attachment, {}, _PAGE_SIZE)
-    return [_attachment_from(item) for page in pages for item in page.items if item.spec.node_name in nodes]
+def pod_pages(client: KubeClient, nodes: Collection[str], shape: type[_Item]) -> Iterator[Page[_Item]]:
+    """Pages that hold every pod of these Nodes. They may hold other pods, and a pod twice.
 
-
-def _pod_pages(client: KubeClient, nodes: Collection[str]) -> Iterator[Page[_Pod]]:
-    """One pass over all pods, or one list for each Node where that takes fewer requests."""
+    A list of one Node's pods is quick where the API server has an index, and reads every pod where etcd is old. No
+    version tells which, so this times both ways, and goes on with one pass over all pods once that is the quicker.
+    It never sends `resourceVersion=0`: that is cheaper on old servers, but may be stale and miss a pod.
+    """
+    everything, seconds_for_a_pass = client.pages(paths.PODS, shape, {}, _PAGE_SIZE), math.inf
     if len(nodes) > 1:
-        everything = client.pages(paths.PODS, _Pod, {}, _PAGE_SIZE)
-        first = next(everything)
+        began, first = time.monotonic(), next(everything)
         pages_left = first.metadata.remaining_item_count / max(1, len(first.items))
-        if pages_left <= len(nodes) or not _selects_from_an_index(client):
-            yield first
+        seconds_for_a_pass = (time.monotonic() - began) * pages_left if pages_left > len(nodes) else 0
+        everything = itertools.chain([first], everything)
+    seconds_for_a_node = 0.0
+    for number, node in enumerate(nodes):
+        if seconds_for_a_node * (len(nodes) - number) >= seconds_for_a_pass:
             yield from everything
             return
-    for node in nodes:
-        yield from client.pages(paths.PODS, _Pod, {"fieldSelector": f"spec.nodeName={node}"}, _PAGE_SIZE)
-
-
-def _selects_from_an_index(client: KubeClient) -> bool:
-    """Before Kubernetes 1.31, each fresh list of one Node's pods reads every pod from etcd."""
-    try:
-        minor = client.call("GET", "/version", _Version).minor.rstrip("+")
-    except KubeError:
-        return False
-    return minor.isdecimal() and int(minor) >= 31
+        began = time.monotonic()
+        yield from client.pages(paths.PODS, shape, {"fieldSelector": f"spec.nodeName={node}"}, _PAGE_SIZE)
+        seconds_for_a_node = time.monotonic() - began
 
 
 def _pod_from(item: _Pod) -> Pod:
@@ -128,7 +103,7 @@ def _pod_from(item: _Pod) -> Pod:
         has_finalizer=bool(meta.finalizers),
         tolerates=any(map(_tolerates_out_of_service, spec.tolerations)),
         grace=(meta.deletion_grace_period_seconds or 0) if meta.deletion_timestamp else None,
-        passes_on_its_name=any(owner.kind not in _OWNERS_THAT_MAKE_NEW_NAMES for owner in meta.owner_references),
+        is_daemon=any(owner.kind in ("DaemonSet", "Node") for owner in meta.owner_references),
     )
 
 
@@ -139,8 +114,3 @@ def _tolerates_out_of_service(toleration: _Toleration) -> bool:
         and (toleration.operator == "Exists" or toleration.value == OUT_OF_SERVICE.value)
         and toleration.toleration_seconds is None
     )
-
-
-def _attachment_from(item: _Attachment) -> Attachment:
-    state = "Detaching" if item.metadata.deletion_timestamp else "Attached" if item.status.attached else "Attaching"
-    return Attachment(item.spec.source.persistent_volume_name or item.metadata.name, item.spec.node_name, state)

@@ -2,9 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Protocol
 
 from nodelife.core.model.node import Edit, Node, Taint
-from nodelife.core.model.pod import Pod
+from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.text import format_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
@@ -19,6 +20,22 @@ class Event:
     message: str
     warning: bool
     episode: str  # Tells one silence of a Node from the next.
+
+
+class Writes(Protocol):
+    def edit(self, node: Node, edit: Edit) -> Node: ...
+
+    def empty_volumes_in_use(self, node: Node) -> Node: ...
+
+    def fail_pod(self, pod: Pod) -> None: ...
+
+    def delete_pod(self, pod: Pod) -> None: ...
+
+    def delete_attachment(self, attachment: Attachment) -> None: ...
+
+    def delete(self, node: Node) -> None: ...
+
+    def record(self, event: Event) -> None: ...
 
 
 class ClusterWriter:
@@ -50,6 +67,10 @@ class ClusterWriter:
 
     def delete_pod(self, pod: Pod) -> None:
         self._client.call("DELETE", _pod_path(pod), Shape, {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
+
+    def delete_attachment(self, attachment: Attachment) -> None:
+        path = paths.member(paths.ATTACHMENTS, attachment.name)
+        self._client.call("DELETE", path, Shape, {"preconditions": {"uid": attachment.uid}})
 
     def delete(self, node: Node) -> None:
         options = {"preconditions": {"uid": node.uid, "resourceVersion": node.version}}

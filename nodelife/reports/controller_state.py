@@ -59,7 +59,9 @@ def controller_state(client: KubeClient, namespace: str, name: str, cap: int | N
     if cap is None:
         cap = next((replica.cap for replica in replicas or () if replica.is_running and not replica.dry_run), None)
     locked_by = excerpt(lock.holder, 80) if lock and lock.blocks(now) else None
-    return ControllerState(mode, message, leader, _if_readable(reader.paused), locked_by, _disruptions(lease, now), cap)
+    return ControllerState(
+        mode, message, leader, _if_readable(lambda: bool(reader.paused())), locked_by, _disruptions(lease, now), cap
+    )
 
 
 def _leader_leases(client: KubeClient, namespace: str, name: str) -> list[Lease]:

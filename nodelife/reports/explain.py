@@ -12,12 +12,13 @@ from nodelife.core.model.decision import Action
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
-from nodelife.core.proof import Deleting, Witnessed
+from nodelife.core.proof import Witnessed
 from nodelife.core.text import format_duration
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.workloads import attachments_of, pods_on
+from nodelife.kube.volumes import attachments_of
+from nodelife.kube.workloads import pods_on
 from nodelife.reports.otherwise import BOUND_BUT_OFF, NEVER_BOUND, OTHERWISE, REPLACED, TWIN
 from nodelife.reports.rehearsal import is_another_machine, rehearse
 from nodelife.reports.release import describe_release
@@ -140,7 +141,7 @@ def _machine(state: NodeState) -> str:
 def _witness(state: NodeState) -> str:
     evidence = state.facts.evidence
     proof, suspicion = evidence.proof if isinstance(evidence, Proven) else None, suspicion_in(evidence)
-    if suspicion is None or isinstance(proof, Deleting):
+    if suspicion is None:
         return "None needed: only a 404 needs a witness."
     if isinstance(proof, Witnessed):
         return f"Azure showed the machine of {proof.before.node} before and after the second look."

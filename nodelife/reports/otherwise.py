@@ -30,6 +30,10 @@ OTHERWISE = {
     Reason.CHECKING: _PENDING,
     Reason.CONFIRMING: _PENDING,
     Reason.MACHINE_EXISTS: "The machine would have to be deleted or stopped. Check why its kubelet is silent.",
+    Reason.UNRESPONSIVE: "Its pods are released once the machine is powered off or deleted.",
+    Reason.KUBELET_ANSWERS: "Nothing is done while the kubelet answers. Check the providerID, and why Azure denies it.",
+    Reason.HOST_ANSWERS: "It is released at once if the address goes dark, and else after --unwitnessed-wait.",
+    Reason.KNOCK_BLIND: "It would be released sooner if knocks reached the kubelets. `nodelife doctor` tries them.",
     Reason.MACHINE_STOPPED: (
         "It is deleted only if the machine is. Its pods are released under --evict-stopped, and a "
         "cloud-controller-manager evicts them in any state. The taint goes when the kubelet returns."

@@ -1,6 +1,6 @@
 """A short dry run of the real controller, which `status` and `explain` report on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -12,6 +12,7 @@ from nodelife.core.brakes import Lock
 from nodelife.core.facts import Pulse
 from nodelife.core.model.decision import Now
 from nodelife.core.model.machine import Machine, vm_ids_for
+from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import parse_timestamp
 from nodelife.kube.client import KubeClient, KubeError
@@ -24,17 +25,23 @@ _TIME_TO_ASK = 120.0
 
 
 class _LenientReader(ClusterReader):
-    """Does without the brakes where they may not be read, and says so."""
+    """Does without the brakes where they may not be read, and says so. The reports read pods and disks themselves."""
 
     def __init__(self, client: KubeClient, unseen: list[str]) -> None:
         super().__init__(client)
         self._unseen = unseen
 
-    def paused(self) -> bool:
-        return self._or_else(super().paused, False, "the pause annotation")
+    def paused(self) -> frozenset[str]:
+        return self._or_else(super().paused, frozenset(), "the pause annotation")
 
     def lock(self) -> Lock:
         return self._or_else(super().lock, Lock(), "the Azure resource lock")
+
+    def pods(self, nodes: Set[str]) -> list[Pod]:
+        return []
+
+    def attachments(self, nodes: Set[str]) -> list[Attachment]:
+        return []
 
     def _or_else(self, read: Callable[[], _Value], default: _Value, what: str) -> _Value:
         try:
@@ -81,8 +88,8 @@ def _identities(state: NodeState) -> list[object]:
 
 def rehearse(access: Access, policy: Policy, progress: Callable[[list[NodeState], int], None]) -> Rehearsal:
     unseen: list[str] = []
-    # There is no time to check a listed machine three times or to verify IDs, and no need to list every pod.
-    policy = replace(policy, checks_by_list=1, verify_ids=False, release=False)
+    # There is no time to check a listed machine three times or to verify IDs.
+    policy = replace(policy, checks_by_list=1, verify_ids=False)
     runtime = Runtime(access, policy, dry_run=True, reader=_LenientReader(access.kube, unseen))
     view, one_shot = runtime.controller.view, OneShot(runtime, 2 * policy.silence + _TIME_TO_ASK, patient=False)
     outcomes = one_shot.run(progress, lambda state: policy.only_node in ("", state.node.name))

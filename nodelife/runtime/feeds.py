@@ -1,7 +1,7 @@
 """Carries what the watches see from their threads to the loop."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 from nodelife.controller.loop import Controller
 from nodelife.controller.observe.view import Feed
 from nodelife.core.brakes import LOCK_NAME, Lock
-from nodelife.kube import cluster, paths
+from nodelife.kube import cluster
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.watch import Watch
+from nodelife.kube.watch import Collection, Watch
 
 _Value = TypeVar("_Value")
 
@@ -29,8 +29,7 @@ class _Relay(Generic[_Value]):
         self.controller.tasks.post(partial(self.on_list, items, time.monotonic()))
 
     def watching(self) -> None:
-        workspace = self.controller.workspace
-        workspace.tasks.post(partial(workspace.journal.recovered, self.subject), urgent=False)
+        self.controller.tasks.post(partial(self.controller.journal.recovered, self.subject), urgent=False)
 
     def changed(self, name: str, item: _Value | None) -> None:
         self.controller.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=self.urgent)
@@ -40,7 +39,10 @@ class _Relay(Generic[_Value]):
 
 
 def watches_for(
-    controller: Controller, client: KubeClient, on_failure: Callable[[str, KubeError], None]
+    controller: Controller,
+    client: KubeClient,
+    pause_namespaces: Iterable[str],
+    on_failure: Callable[[str, KubeError], None],
 ) -> dict[str, Watch[Any]]:
     view, braking = controller.view, controller.braking
 
@@ -61,11 +63,14 @@ def watches_for(
         on_failure,
     )
     # Hundreds of heartbeats a second need not each wake the loop: it takes them in before it does anything else.
-    heartbeats = _Relay(controller, Feed.HEARTBEATS, view.leases_listed, controller.silence.heard, on_failure, False)
-    relays = (
+    heartbeats = _Relay(controller, Feed.HEARTBEATS, view.leases_listed, controller.heartbeats.heard, on_failure, False)
+    relays: tuple[tuple[Collection[Any], _Relay[Any]], ...] = (
         (cluster.NODES, nodes),
         (cluster.HEARTBEATS, heartbeats),
         (cluster.LOCK, single("the resource lock", LOCK_NAME, braking.set_lock, Lock())),
-        (cluster.PAUSE, single("the pause annotation", paths.SYSTEM, braking.set_paused, False)),
+        *(
+            (cluster.pause_of(name), single(f"the pause on {name}", name, partial(braking.pause_seen, name), False))
+            for name in pause_namespaces
+        ),
     )
     return {relay.subject: Watch(client, collection, relay) for collection, relay in relays}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from nodelife.controller.state import NodeState
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.decision import Action, Decision, Phase, Verb
+from nodelife.core.model.decision import Action, Decision, Phase
 from nodelife.core.model.reasons import Reason
 from nodelife.runtime.runtime import Runtime
 
@@ -76,7 +76,7 @@ class OneShot:
                     state for state in runtime.journal.unsettled if matters(state) and self._is_open(state, now)
                 ]
                 progress(still_open, len(self._present_at_start))
-                if not still_open and not runtime.controller.actor.writing:
+                if not still_open and not runtime.controller.actor.writing and not any(map(_is_working, view.deleted)):
                     break
             runtime.turn()
         runtime.finish(_TIME_WHEN_STOPPED if self._stopped or self.lost_cluster else _TIME_FOR_EVENTS)
@@ -113,9 +113,8 @@ class OneShot:
         )
 
     def _wrote(self, state: NodeState, decision: Decision) -> None:
-        verb = decision.verb
-        assert verb
-        done = decision if verb in (Verb.BIND, Verb.MARK) else replace(decision, action=Action(verb))
+        action = Action.EVICT if decision.action is Action.DELETE else decision.action
+        done = replace(decision, action=Action.DELETE if state.progress.was_deleted_by_us else action)
         self._written[state.node.uid] = Outcome(state, done, settled=True)
 
     def _outcomes(self) -> list[Outcome]:
@@ -124,13 +123,16 @@ class OneShot:
             if state.decision is None:
                 continue
             written, settled = outcomes.get(state.node.uid), self._is_settled(state)
-            as_written = (
-                state.decision.action in (Action.KEEP, Action.SKIP) or state.decision.reason is Reason.NO_DELETE
-            )
+            kept_for = (Reason.NO_DELETE, Reason.CONTROL_PLANE, Reason.STILL_READY)
+            as_written = state.decision.action in (Action.KEEP, Action.SKIP) or state.decision.reason in kept_for
             if not (written and (written.decision.action is Action.DELETE or (settled and as_written))):
                 outcomes[state.node.uid] = Outcome(state, state.decision, settled)
         return sorted(map(self._with_workloads, outcomes.values()), key=lambda outcome: outcome.state.node.name)
 
     def _with_workloads(self, outcome: Outcome) -> Outcome:
-        told = self._runtime.journal.told(outcome.state)
-        return replace(outcome, pods=told.pods, disks=told.disks)
+        told = outcome.state.told
+        return replace(outcome, pods=told.pods, disks=told.disks) if told else outcome
+
+
+def _is_working(state: NodeState) -> bool:
+    return state.decision is None or state.decision.phase is Phase.WORKING

@@ -16,6 +16,7 @@ from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.knock import knock
 from nodelife.kube.writer import ClusterWriter
 from nodelife.runtime.feeds import watches_for
 from nodelife.runtime.threads import Threads
@@ -53,14 +54,17 @@ class Runtime:
         self.failure_is_fatal = False  # Then the caller reports it, and the log need not.
         azure, writer = access.azure, None if dry_run else ClusterWriter(access.kube)
         azure.observers.append(self.journal.metrics.read_azure)
-        reader = reader or ClusterReader(access.kube)
-        servers = Servers(azure.compute, azure.cache, reader, writer, leadership or Unopposed(), self.restart_watches)
-        self.controller = Controller(policy, servers, self.tasks, self.journal, time.monotonic)
-        self._watches = watches_for(self.controller, access.kube, self._watch_failed)
+        reader = reader or ClusterReader(access.kube, policy.pause_namespace)
+        servers = Servers(
+            azure.compute, azure.cache, reader, writer, knock, leadership or Unopposed(), self.restart_watches
+        )
+        self.controller = Controller(policy, servers, self.tasks, self.journal)
+        self._watches = watches_for(self.controller, access.kube, reader.pause_namespaces, self._watch_failed)
         self._due = 0.0
         if policy.bind_by_uuid:
             group = azure.config.home_scope("--bind-by-uuid")
-            self.tasks.spawn(bind_by_uuid(self.controller, azure.compute, azure.cache, group))
+            view, is_deciding = self.controller.view, lambda: self.controller.deciding
+            self.tasks.spawn(bind_by_uuid(self.tasks, view, is_deciding, azure.compute, azure.cache, group))
 
     def start(self) -> None:
         for subject, watch in self._watches.items():
@@ -74,7 +78,7 @@ class Runtime:
         """Starts no more writes, and gives those in flight and their Events that long."""
         actor, deadline = self.controller.actor, time.monotonic() + seconds
         actor.stop()
-        while time.monotonic() < deadline and (actor.writing or actor.announcing or self.journal.events):
+        while time.monotonic() < deadline and (actor.writing or actor.events.is_busy or self.journal.events):
             self._due = min(self._due, deadline)
             self.turn()
         for watch in self._watches.values():

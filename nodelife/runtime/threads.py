@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from nodelife.controller.tasks import CLUSTER_LANES, FIRST_LOOKS, PROOFS, Action, width_of
+from nodelife.controller.tasks import CLUSTER_LANES, FIRST_LOOKS, KNOCKS, PROOFS, Action, width_of
 
 _M_ARENA_MAX = -8
 _FIRST_LOOK_WORKERS, _OTHER_WORKERS = 32, 24
@@ -38,7 +38,8 @@ class Threads:
     def __init__(self, post: Callable[[Action], None]) -> None:
         _share_one_heap()
         self._post = post
-        self._cluster, self._proofs = _Pool(sum(map(width_of, CLUSTER_LANES))), _Pool(width_of(PROOFS))
+        self._own = dict.fromkeys(CLUSTER_LANES, _Pool(sum(map(width_of, CLUSTER_LANES))))
+        self._own |= {lane: _Pool(width_of(lane)) for lane in (PROOFS, KNOCKS)}
         self._first_looks, self._others = _Pool(_FIRST_LOOK_WORKERS), _Pool(_OTHER_WORKERS)
 
     def start(self, name: str, work: Action) -> threading.Thread:
@@ -56,11 +57,7 @@ class Threads:
 
     def _pool_for(self, lane: str) -> _Pool:
         """With a pool each, an Azure that hangs cannot hold up a write, and routine checks cannot hold up a proof."""
-        if lane in CLUSTER_LANES:
-            return self._cluster
-        if lane == PROOFS:
-            return self._proofs
-        return self._first_looks if lane.startswith(FIRST_LOOKS) else self._others
+        return self._own.get(lane) or (self._first_looks if lane.startswith(FIRST_LOOKS) else self._others)
 
     def _supervise(self, name: str, work: Action) -> None:
         try:

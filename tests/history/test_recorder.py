@@ -44,14 +44,14 @@ def proof(world, request_id="one", reads=1):
 
 def test_the_next_leader_adds_to_the_record_and_loses_nothing(world, store, node):
     first = Replica(world, store)
-    first.tell("evicted", node, **proof(world))
+    first.tell("releasing", node, **proof(world))
     first.release(node, ["shop/db-0"], ["pv-0"])
     world.run_for(20)
     first.stop()
     (before,) = store.list()
 
     second = Replica(world, store)
-    second.tell("evicted", node, **proof(world, "two"))
+    second.tell("releasing", node, **proof(world, "two"))
     second.release(node, ["shop/web"])
     second.tell("deleted", node, **proof(world, "two"))
     world.run_for(2)
@@ -67,7 +67,7 @@ def test_the_next_leader_adds_to_the_record_and_loses_nothing(world, store, node
 def test_a_late_dry_run_replica_undoes_no_return_and_no_real_deletion(world, store, node):
     prompt, late = Replica(world, store, dry_run=True), Replica(world, store, dry_run=True)
     late.actor.writing = True
-    world.tell("evicted", node, **proof(world))
+    world.tell("releasing", node, **proof(world))
     world.run_for(5)
     prompt.tell("returned", node)
     world.run_for(2)
@@ -89,11 +89,11 @@ def test_a_late_dry_run_replica_undoes_no_return_and_no_real_deletion(world, sto
 
 def test_a_dry_runs_evidence_is_told_once_and_gives_way_to_the_real_proof(world, store, node):
     for name in ("one", "two", "three"):
-        Replica(world, store, dry_run=True).tell("evicted", node, **proof(world, name, reads=2))
+        Replica(world, store, dry_run=True).tell("releasing", node, **proof(world, name, reads=2))
         world.run_for(2)
     assert [request.request_id for request in store.list()[0].evidence] == ["three0", "three1"]
 
-    Replica(world, store).tell("evicted", node, **proof(world, "live"))
+    Replica(world, store).tell("releasing", node, **proof(world, "live"))
     world.run_for(2)
     assert [request.request_id for request in store.list()[0].evidence] == ["live0"]
 
@@ -105,7 +105,7 @@ def test_a_dry_runs_evidence_is_told_once_and_gives_way_to_the_real_proof(world,
 def test_only_a_node_that_was_taken_for_gone_counts_as_having_come_back(world, store, node, reasons, came_back):
     replica = Replica(world, store)
     for reason in reasons:
-        replica.tell("evicted", node, reason=Reason(f"Machine{reason}"))
+        replica.tell("releasing", node, reason=Reason(f"Machine{reason}"))
         world.run_for(2)
         replica.tell("returned", node)
         world.run_for(2)
@@ -131,7 +131,7 @@ def test_a_record_is_cut_to_its_limits_and_says_so(world, store):
     vm = world.cloud.scale_set("pool", 1)[0]
     vm.hostname = ".".join(["n" * 59] * 4 + ["n" * 13])
     node, replica = world.join(vm, labels=labels, taints=taints, system_uuid="u" * 10_000), Replica(world, store)
-    replica.tell("evicted", node, **proof(world, reads=99), message="m" * 10_000)
+    replica.tell("releasing", node, **proof(world, reads=99), message="m" * 10_000)
     for batch in range(3):
         replica.release(node, [f"shop/{batch}-{n}" for n in range(100)], [f"pv-{batch}-{n}" for n in range(30)])
         world.run_for(1)
@@ -145,7 +145,7 @@ def test_a_record_is_cut_to_its_limits_and_says_so(world, store):
 def test_records_yield_to_node_writes_but_not_for_ever(world, store, node):
     replica = Replica(world, store)
     replica.actor.writing = True
-    replica.tell("evicted", node)
+    replica.tell("releasing", node)
     replica.turn()
     world.run_for(25)
     assert store.list() == []
@@ -179,7 +179,7 @@ def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
     vms = returned, removed, silent = world.cloud.scale_set("pool", 3)
     first = Replica(world, store, dry_run=True)
     for vm in vms:
-        first.tell("evicted", world.join(vm), **proof(world))
+        first.tell("releasing", world.join(vm), **proof(world))
     world.run_for(60)
     first.stop()
 
@@ -211,7 +211,7 @@ def test_old_records_and_those_beyond_the_cap_are_dropped_but_an_open_finding_la
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, oldest, kept)]
 
     monkeypatch.setattr(store, "scan", None)  # It knows which to drop without listing them again.
-    replica.tell("evicted", world.join(newest))
+    replica.tell("releasing", world.join(newest))
     world.run_for(2)
     monkeypatch.undo()
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, kept, newest)]
@@ -222,7 +222,7 @@ def test_old_records_and_those_beyond_the_cap_are_dropped_but_an_open_finding_la
 
 def test_a_mangled_record_is_written_anew(world, sandbox, store, node):
     replica = Replica(world, store)
-    replica.tell("evicted", node)
+    replica.tell("releasing", node)
     world.run_for(1)
     sandbox.api.patch(f"{RECORDS}/{store.list()[0].node.record_name}", {"spec": {"outcome": "vanished"}})
     replica.tell("deleted", node)
@@ -233,7 +233,7 @@ def test_a_mangled_record_is_written_anew(world, sandbox, store, node):
 
 def test_records_that_nobody_asked_for_end_quietly_without_the_crd(world, sandbox, node):
     replica = Replica(world, RecordStore(KubeClient(KubeSource(str(sandbox.kubeconfig)))), optional=True)
-    replica.tell("evicted", node)
+    replica.tell("releasing", node)
     replica.keeper.hurry()
     world.run_for(2)
 
@@ -247,7 +247,7 @@ def test_a_missing_crd_or_right_is_one_warning_and_the_records_follow_once_it_is
     )
     world.run_for(20)
     for vm in world.cloud.scale_set("pool", 20):
-        world.tell("evicted", world.join(vm))
+        world.tell("releasing", world.join(vm))
     world.run_for(1000)
 
     store = install_records(sandbox)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Protocol
 
+from nodelife.controller.observe.brakes import Braking
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import UPKEEP_WRITES, Task, sleep_until
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import TIDYING, Task, Tasks, sleep_until
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.brakes import Ledger, parse_ledger
 from nodelife.kube.client import KubeError
 
@@ -22,26 +23,25 @@ class Leadership(Protocol):
 
 
 class Cap:
-    def __init__(self, workspace: Workspace, leadership: Leadership) -> None:
-        self._workspace, self._leadership = workspace, leadership
-        self._stored = workspace.brakes.ledger
+    def __init__(self, tasks: Tasks, journal: Journal, braking: Braking, leadership: Leadership) -> None:
+        self._tasks, self._journal, self._braking, self._leadership = tasks, journal, braking, leadership
+        self._stored = self._braking.brakes.ledger
         self._unwritten: set[str] = set()  # Counted, but not written to so far.
         self._storing = False
 
     def begin_term(self) -> None:
-        workspace = self._workspace
         earlier, unreadable = parse_ledger(self._leadership.ledger)
         if unreadable:
-            workspace.journal.log.warning("set aside ledger entries that cannot be read", entries=unreadable[:10])
-        self._set(workspace.brakes.ledger.merged(earlier, workspace.now().cluster))
+            self._journal.log.warning("set aside ledger entries that cannot be read", entries=unreadable[:10])
+        self._set(self._braking.brakes.ledger.merged(earlier, self._journal.now().cluster))
 
     def charge(self, state: NodeState) -> None:
-        ledger = self._workspace.brakes.ledger
-        if (charged := ledger.charged(state.node.uid, self._workspace.now().cluster)) is not ledger:
+        ledger = self._braking.brakes.ledger
+        if (charged := ledger.charged(state.node.uid, self._journal.now().cluster)) is not ledger:
             self._unwritten.add(state.node.uid)
             self._set(charged)
             if len(charged.spent) == charged.limit:
-                self._workspace.touch_silent_nodes()
+                self._braking.wake_the_held()
 
     def mark_written(self, state: NodeState) -> bool:
         """A write is about to be sent. True where it is the first since the Node was counted."""
@@ -54,22 +54,19 @@ class Cap:
 
     def refund_if_unwritten(self, state: NodeState) -> bool:
         if was_unwritten := self.mark_written(state):
-            self._set(self._workspace.brakes.ledger.refunded(state.node.uid))
-            self._workspace.touch_silent_nodes()
+            self._set(self._braking.brakes.ledger.refunded(state.node.uid))
+            self._braking.wake_the_held()
         return was_unwritten
 
     def store(self, term: int) -> Task[None]:
         """Returns once the Lease holds every count so far. Raises KubeError."""
-        workspace = self._workspace
         while self._storing:
-            yield from sleep_until(workspace.clock() + _POLL)
-        if (ledger := workspace.brakes.ledger) is self._stored:
+            yield from sleep_until(self._tasks.clock() + _POLL)
+        if (ledger := self._braking.brakes.ledger) is self._stored:
             return
         self._storing = True
         try:
-            yield from workspace.tasks.call_cluster(
-                UPKEEP_WRITES, lambda: self._leadership.store_ledger(ledger.dump(), term)
-            )
+            yield from self._tasks.call_cluster(TIDYING, lambda: self._leadership.store_ledger(ledger.dump(), term))
             self._stored = ledger
         finally:
             self._storing = False
@@ -78,7 +75,7 @@ class Cap:
         try:
             yield from self.store(term)
         except KubeError as error:  # The next leader then counts too many, which is safe.
-            self._workspace.journal.trouble("the ledger", error)
+            self._journal.trouble("the ledger", error)
 
     def _set(self, ledger: Ledger) -> None:
-        self._workspace.brakes = replace(self._workspace.brakes, ledger=ledger)
+        self._braking.brakes = replace(self._braking.brakes, ledger=ledger)

@@ -1,90 +1,60 @@
-"""Takes the place of the writers in a dry run: it tells what they would do, and the step then counts as taken."""
+"""Stands between the controller and the API server in a dry run. It sends no write, and answers as if it had."""
 
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Set
 from dataclasses import replace
 
-from nodelife.controller.act.fence import Fence
-from nodelife.controller.act.workloads import Workloads, list_workloads
-from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import Task
-from nodelife.controller.workspace import Workspace
-from nodelife.core.facts import Leftovers
-from nodelife.core.model.decision import Decision, Verb
-from nodelife.kube.client import KubeError
-from nodelife.kube.cluster import ClusterReader
+from cachetools import TTLCache
+
+from nodelife.core.model.node import Edit, Node
+from nodelife.core.model.pod import Attachment, Pod
+from nodelife.kube.errors import KubeError
+from nodelife.kube.writer import Event
+
+_NODES_REMEMBERED, _REMEMBERED_FOR = 10_000, 600.0
 
 
 class DryRun:
-    def __init__(self, workspace: Workspace, reader: ClusterReader, fence: Fence) -> None:
-        self._workspace, self._reader, self._fence = workspace, reader, fence
-        self._unlisted: list[tuple[NodeState, NodeState, Decision]] = []
-        self._resumed: dict[NodeState, Callable[[], None]] = {}
-        self._listing = False
+    """Thread-safe."""
 
-    @property
-    def is_busy(self) -> bool:
-        return self._listing or bool(self._unlisted or self._resumed)
+    def __init__(self, list_pods: Callable[[Set[str]], list[Pod]], clock: Callable[[], float]) -> None:
+        self._list_pods, self._lock = list_pods, threading.Lock()
+        self._deleted_pods: TTLCache[str, set[str]] = TTLCache(_NODES_REMEMBERED, _REMEMBERED_FOR, clock)  # By Node.
 
-    def rehearse(self, state: NodeState, decision: Decision) -> None:
-        assert decision.verb
-        workspace, facts = self._workspace, state.facts
-        verb = Verb.EVICT if decision.verb is Verb.RELEASE else decision.verb
-        retracts = verb is Verb.UNTAINT and any(earlier.disrupts for earlier in facts.rehearsed)
-        is_new = workspace.journal.rehearsed(state, decision, verb, retracts=retracts)
-        if is_new and verb is Verb.EVICT and workspace.policy.release:
-            self._unlisted.append((state, replace(state), decision))
-        elif is_new:
-            workspace.journal.would(state, state, decision)
-        if verb.disrupts:
-            self._fence.cap.mark_written(state)
-        workspace.view.update(state, replace(facts, rehearsed=_after(facts.rehearsed, verb)))
-
-    def resume(self, state: NodeState, done: Callable[[], None]) -> None:
-        """For a Node that someone has evicted already. There may be nothing left to release."""
-        self._resumed[state] = done
-
-    def start(self) -> None:
-        if self._resumed and not self._listing:
-            self._listing, resumed, self._resumed = True, self._resumed, {}
-            self._workspace.tasks.spawn(self._see_what_is_left(resumed))
-        if self._unlisted and not self._listing:
-            self._listing, waiting, self._unlisted = True, self._unlisted, []
-            self._workspace.tasks.spawn(self._tell_with_workloads(waiting))
-
-    def _list(self, states: list[NodeState]) -> Task[dict[NodeState, Workloads]]:
+    def pods(self, nodes: Set[str]) -> list[Pod]:
+        """They only fill out the report, so a dry run does without the right to list them."""
         try:
-            found = yield from list_workloads(self._workspace, self._reader, states)
+            pods = self._list_pods(nodes)
         except KubeError as error:
-            self._workspace.journal.trouble("the list of pods", error)
-            return {}
-        self._workspace.journal.recovered("the list of pods")
-        return found
+            if error.status != 403:
+                raise
+            return []
+        with self._lock:
+            return [pod for pod in pods if pod.uid not in self._deleted_pods.get(pod.node, ())]
 
-    def _see_what_is_left(self, resumed: dict[NodeState, Callable[[], None]]) -> Task[None]:
-        workspace = self._workspace
-        found = yield from self._list(list(resumed))
-        for state, done in resumed.items():
-            decision = workspace.decide(state)
-            if state not in found or not (found[state].leaving or state.node.volumes_in_use):
-                now = workspace.clock()
-                workspace.view.update(state, replace(state.facts, leftovers=Leftovers(now, now)))
-            elif decision.verb is Verb.RELEASE:
-                self.rehearse(state, decision)
-            done()
-        self._listing = False
+    def delete_pod(self, pod: Pod) -> None:
+        with self._lock:
+            self._deleted_pods.setdefault(pod.node, set()).add(pod.uid)
 
-    def _tell_with_workloads(self, waiting: list[tuple[NodeState, NodeState, Decision]]) -> Task[None]:
-        journal = self._workspace.journal
-        found = yield from self._list([state for state, _, _ in waiting])
-        for state, as_decided, decision in waiting:
-            if workloads := found.get(state):
-                journal.would_release(state, [*workloads.leaving, *workloads.staying], workloads.disks)
-            journal.would(state, as_decided, decision)
-        self._listing = False
+    def edit(self, node: Node, edit: Edit) -> Node:
+        edited = edit.applied_to(node)
+        if node.has_our_marks and not edited.has_our_marks:
+            with self._lock, contextlib.suppress(KeyError):
+                del self._deleted_pods[node.name]
+        return edited
 
+    def empty_volumes_in_use(self, node: Node) -> Node:
+        return replace(node, volumes_in_use=())
 
-def _after(rehearsed: frozenset[Verb], verb: Verb) -> frozenset[Verb]:
-    """Taking the marks back and disrupting the Node undo each other."""
-    if verb is Verb.UNTAINT:
-        return frozenset(earlier for earlier in rehearsed if not earlier.disrupts) | {verb}
-    return (rehearsed - {Verb.UNTAINT} if verb.disrupts else rehearsed) | {verb}
+    def fail_pod(self, pod: Pod) -> None:
+        pass
+
+    def delete_attachment(self, attachment: Attachment) -> None:
+        pass
+
+    def delete(self, node: Node) -> None:
+        pass
+
+    def record(self, event: Event) -> None:
+        pass

@@ -1,14 +1,14 @@
 """Sends the journal's Events. They yield to the writes that free workloads."""
 
 import math
-from functools import partial
 
-from nodelife.controller.act.fence import Fence, NotSent
-from nodelife.controller.tasks import EVENTS, Task, in_parallel
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.act.fence import NotSent
+from nodelife.controller.act.writer import Writer
+from nodelife.controller.tasks import Task, Tasks, in_parallel
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.backoff import FIRST_DELAY
 from nodelife.kube.client import KubeError
-from nodelife.kube.writer import ClusterWriter, Event
+from nodelife.kube.writer import Event
 
 _YIELD_FOR = 20.0
 _AT_ONCE = 64
@@ -16,32 +16,32 @@ _DROP_WHEN_FORBIDDEN_FOR = 30.0
 
 
 class Events:
-    def __init__(self, workspace: Workspace, writer: ClusterWriter, fence: Fence) -> None:
-        self._workspace, self._writer, self._fence = workspace, writer, fence
+    def __init__(self, tasks: Tasks, journal: Journal, writer: Writer) -> None:
+        self._tasks, self._journal, self._writer = tasks, journal, writer
         self._rest_until = self._forbidden_until = -math.inf
         self.is_busy = False
 
     def start(self, *, others_are_writing: bool) -> None:
-        events, now = self._workspace.journal.events, self._workspace.clock()
+        events, now = self._journal.events, self._tasks.clock()
         if not events or self.is_busy or now < self._rest_until:
             return
         if not others_are_writing or now - events[0][0] > _YIELD_FOR:
             self.is_busy = True
-            self._workspace.tasks.spawn(self._send_all([events.popleft() for _ in range(min(len(events), _AT_ONCE))]))
+            self._tasks.spawn(self._send_all([events.popleft() for _ in range(min(len(events), _AT_ONCE))]))
 
     def _send_all(self, batch: list[tuple[float, Event]]) -> Task[None]:
         yield from in_parallel(batch, self._send)
         self.is_busy = False
 
     def _send(self, entry: tuple[float, Event]) -> Task[None]:
-        journal, clock = self._workspace.journal, self._workspace.clock
+        journal, clock = self._journal, self._tasks.clock
         if clock() < self._forbidden_until:  # The log has all that the Event would say.
             return
         if clock() < self._rest_until:
             journal.events.append(entry)
             return
         try:
-            yield from self._fence.send(partial(self._writer.record, entry[1]), EVENTS)
+            yield from self._writer.record(entry[1])
             journal.recovered("Events")
         except NotSent:
             return

@@ -1,97 +1,109 @@
-"""Deletes given pods of one Node, and keeps count of how that went."""
+"""Deletes the listed pods of a Node, those with disks first across all Nodes."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from weakref import WeakKeyDictionary
 
-from nodelife.controller.act.fence import Fence
+from nodelife.controller import setbacks
+from nodelife.controller.act.fence import NotSent
+from nodelife.controller.act.judge import Judge
 from nodelife.controller.act.queue import Job, Rank, WriteQueue
-from nodelife.controller.act.rights import Rights
+from nodelife.controller.act.writer import Writer
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.telemetry.journal import Journal
+from nodelife.core.model.decision import Decision, Verb
 from nodelife.core.model.pod import Pod
-from nodelife.kube.client import KubeError
-from nodelife.kube.writer import ClusterWriter
+from nodelife.core.model.reasons import Reason
+from nodelife.core.permit import Permit
+from nodelife.core.plan import pods_to_delete
+from nodelife.core.text import count
+from nodelife.kube.errors import KubeError
 
 _SLOW_FAILURE = 5.0
 
 
 @dataclass(slots=True)
-class Pass:
+class _Pass:
     """One attempt at each pod. Those that are neither gone nor refused were no longer wanted when their turn came."""
 
     state: NodeState
-    pods: Sequence[Pod]
-    is_wanted: Callable[[], bool]
+    decision: Decision
+    unfinished: int
+    done: Callable[[], None]
     deleted: list[Pod] = field(default_factory=list)
     gone: set[Pod] = field(default_factory=set)  # Deleted by us or by another.
     refused: dict[Pod, KubeError] = field(default_factory=dict)
     ended: set[Pod] = field(default_factory=set)  # These have been given the phase Failed.
     hanging: dict[str, KubeError] = field(default_factory=dict)  # By family.
 
-    @property
-    def is_complete(self) -> bool:
-        return len(self.gone) + len(self.refused) == len(self.pods)
-
 
 class PodDeletions:
     def __init__(
-        self, workspace: Workspace, writer: ClusterWriter, fence: Fence, queue: WriteQueue, rights: Rights
+        self, clock: Callable[[], float], journal: Journal, judge: Judge, writer: Writer, queue: WriteQueue
     ) -> None:
-        self._workspace, self._writer = workspace, writer
-        self._fence, self._queue, self._rights = fence, queue, rights
-        self._failures: WeakKeyDictionary[NodeState, Counter[str]] = WeakKeyDictionary()  # By the pod's UID.
+        self._clock, self._journal, self._judge, self._writer, self._queue = clock, journal, judge, writer, queue
 
-    def begin(self, attempt: Pass, rank: Rank | None, done: Callable[[], None]) -> None:
-        """With no `rank`, pods with disks go first. Pods that have failed before go last."""
-        unfinished, failures = len(attempt.pods), self._failures.get(attempt.state, Counter())
-
-        def one_done() -> None:
-            nonlocal unfinished
-            unfinished -= 1
-            if not unfinished:
-                done()
-
-        for pod in sorted(attempt.pods, key=lambda pod: failures[pod.uid]):
-            pod_rank = (
-                Rank.POD_AGAIN if failures[pod.uid] else rank or (Rank.POD_WITH_DISK if pod.has_disk else Rank.POD)
-            )
-            self._queue.add(
-                Job(pod_rank, attempt.state, attempt.is_wanted, partial(self._delete, attempt, pod), one_done)
-            )
-        if not attempt.pods:
+    def begin(self, state: NodeState, done: Callable[[], None]) -> None:
+        """Pods that have failed before go last."""
+        pods, failures = pods_to_delete(state.facts, state.progress), state.pod_failures or {}
+        attempt = _Pass(state, self._judge.finding(state), len(pods), done)
+        for pod in sorted(pods, key=lambda pod: failures.get(pod.uid, 0)):
+            rank = Rank.POD_AGAIN if pod.uid in failures else Rank.POD_WITH_DISK if pod.has_disk else Rank.POD
+            run, finished = partial(self._delete, attempt, pod), partial(self._finished_one, attempt)
+            self._queue.add(Job(rank, state, Verb.DELETE_PODS, run, finished))
+        if not pods:
             done()
 
-    def _delete(self, attempt: Pass, pod: Pod) -> Task[None]:
-        state, fence, began = attempt.state, self._fence, self._workspace.clock()
+    def _delete(self, attempt: _Pass, pod: Pod) -> Task[None]:
+        state, began = attempt.state, self._clock()
         if error := attempt.hanging.get(_family(pod)):  # A webhook that hangs on one of them would hang on this one.
             attempt.refused[pod] = error
             return
-        fence.cap.mark_written(state)
         try:
             if pod.has_finalizer and not pod.has_ended and pod not in attempt.ended:
-                yield from fence.disrupt(state, partial(self._writer.fail_pod, pod))
+                yield from self._writer.fail_pod(self._permit(state), state, pod)
                 attempt.ended.add(pod)
-            if attempt.is_wanted():
-                yield from fence.disrupt(state, partial(self._writer.delete_pod, pod))
-                attempt.deleted.append(pod)
-                attempt.gone.add(pod)
+            yield from self._writer.delete_pod(self._permit(state), state, pod)
         except KubeError as error:
-            self._failed(attempt, pod, error, self._workspace.clock() - began)
+            self._failed(attempt, pod, error, self._clock() - began)
+        else:
+            attempt.deleted.append(pod)
+            attempt.gone.add(pod)
 
-    def _failed(self, attempt: Pass, pod: Pod, error: KubeError, seconds: float) -> None:
-        if error.status in (404, 409):  # A delete under the UID of a pod that was replaced gives 409.
+    def _permit(self, state: NodeState) -> Permit:
+        if (permit := self._judge.permit(state)) is None:
+            raise NotSent
+        return permit
+
+    def _failed(self, attempt: _Pass, pod: Pod, error: KubeError, seconds: float) -> None:
+        # A pod that was replaced under its name has another UID. A delete then gives 409, and a patch 422.
+        if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
             attempt.gone.add(pod)
             return
         attempt.refused[pod] = error
-        self._failures.setdefault(attempt.state, Counter())[pod.uid] += 1
+        failures = attempt.state.pod_failures = attempt.state.pod_failures or {}
+        failures[pod.uid] = failures.get(pod.uid, 0) + 1
         if seconds >= _SLOW_FAILURE:
             attempt.hanging[_family(pod)] = error
-        self._rights.doubt(error)
-        self._workspace.journal.release_refused(attempt.state, f"pod {pod}", error, pod.uid)
+        self._journal.pod_refused(attempt.state, pod, error)
+
+    def _finished_one(self, attempt: _Pass) -> None:
+        attempt.unfinished -= 1
+        if attempt.unfinished:
+            return
+        state = attempt.state
+        state.progress = state.progress.without(attempt.gone)
+        if attempt.refused:
+            pod, error = next(iter(attempt.refused.items()))
+            what = f"{count(len(attempt.refused), 'pod')} could not be deleted, such as {pod}: {error}"
+            failure = KubeError(f"{attempt.decision.message.removesuffix('.')}, but {what}", 0, error.retry_after)
+            setbacks.write_failed(state, Verb.DELETE_PODS, failure, self._clock(), reason=Reason.WAITING_FOR_PODS)
+        elif attempt.gone:
+            state.write_setbacks.pop(Verb.DELETE_PODS, None)
+        if attempt.deleted:
+            self._journal.released(state, attempt.decision, attempt.deleted)
+        attempt.done()
 
 
 def _family(pod: Pod) -> str:

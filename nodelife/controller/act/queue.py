@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from nodelife.controller import setbacks
 from nodelife.controller.act.fence import Fence, NotSent
+from nodelife.controller.act.judge import Judge
+from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import NODE_WRITES, UPKEEP_WRITES, Task, width_of
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import NODE_WRITES, TIDYING, Task, Tasks, width_of
+from nodelife.core.model.decision import Verb
 from nodelife.kube.client import KubeError
 
 _AT_ONCE_UNTIL_ONE_WORKS = 4
@@ -18,31 +21,31 @@ _AT_ONCE_ON_A_NODE = 10
 class Rank(Enum):
     TAKE_BACK = auto()
     ANNOTATE = auto()
-    EVICT = auto()
+    CORDON = auto()
     FREE_DISKS = auto()
     POD_WITH_DISK = auto()
     POD = auto()
+    TAINT = auto()
     DELETE = auto()
-    POD_AFTER_NODE = auto()
     POD_AGAIN = auto()
 
 
 _HARMLESS = (Rank.TAKE_BACK, Rank.ANNOTATE)
-_MAY_BE_FORBIDDEN = (Rank.EVICT, Rank.DELETE)
+_MAY_BE_FORBIDDEN = (Rank.CORDON, Rank.TAINT, Rank.DELETE)
 _WIDTHS = {
-    **dict.fromkeys(_HARMLESS, width_of(UPKEEP_WRITES) // 2 - 1),
-    **dict.fromkeys((Rank.POD_WITH_DISK, Rank.POD, Rank.POD_AFTER_NODE), 20),
+    **dict.fromkeys(_HARMLESS, width_of(TIDYING) // 2 - 1),
+    **dict.fromkeys((Rank.POD_WITH_DISK, Rank.POD), 20),
     Rank.POD_AGAIN: 4,
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """`run` is called only while `is_wanted`. `done` is called once, whether it ran or not."""
+    """`run` is called only while `verb` is still the Node's next step. `done` is called once, whether it ran or not."""
 
     rank: Rank
     state: NodeState
-    is_wanted: Callable[[], bool]
+    verb: Verb
     run: Callable[[], Task[None]]
     done: Callable[[], None]
 
@@ -72,8 +75,10 @@ class _Line:
 
 
 class WriteQueue:
-    def __init__(self, workspace: Workspace, fence: Fence) -> None:
-        self._workspace, self._fence = workspace, fence
+    def __init__(
+        self, tasks: Tasks, view: View, judge: Judge, fence: Fence, check_ids: Callable[[list[NodeState]], None]
+    ) -> None:
+        self._tasks, self._view, self._judge, self._fence, self._check_ids = tasks, view, judge, fence, check_ids
         self._ready = {rank: _Line() for rank in Rank}
         self._uncleared: list[Job] = []
         self._unfinished: Counter[Rank] = Counter()
@@ -108,12 +113,12 @@ class WriteQueue:
                 elif self._is_wanted(job):
                     self._running[rank] += 1
                     self._running_on[state] += 1
-                    self._workspace.tasks.spawn(self._run(job))
+                    self._tasks.spawn(self._run(job))
                 else:
                     self._finish(job)
         if self._uncleared and not self._clearing:
             self._clearing, waiting, self._uncleared = True, self._uncleared, []
-            self._workspace.tasks.spawn(self._clear(waiting))
+            self._tasks.spawn(self._clear(waiting))
 
     def _next_node(self, rank: Rank) -> NodeState | None:
         return self._ready[rank].next_node(
@@ -132,11 +137,11 @@ class WriteQueue:
         return rank in _HARMLESS or disrupting < width_of(NODE_WRITES)
 
     def _is_wanted(self, job: Job) -> bool:
-        may_write = self._fence.term is not None and self._workspace.view.synced and not self.stopping
-        return may_write and job.is_wanted()
+        may_write = self._fence.term is not None and self._view.synced and not self.stopping
+        return may_write and self._judge.is_next(job.state, job.verb)
 
     def _clear(self, waiting: list[Job]) -> Task[None]:
-        workspace, jobs = self._workspace, []
+        jobs = []
         for job in waiting:
             if self._is_wanted(job):
                 self._fence.cap.charge(job.state)
@@ -146,17 +151,18 @@ class WriteQueue:
         states = list(dict.fromkeys(job.state for job in jobs))
         try:
             if states:
+                self._check_ids(states)
                 yield from self._fence.clear(states)
         except KubeError as error:
-            for state in states:
-                workspace.setbacks.delay_write(state, str(error), workspace.clock(), error.retry_after)
+            for state, verb in dict.fromkeys((job.state, job.verb) for job in jobs):
+                setbacks.write_failed(state, verb, error, self._tasks.clock())
             for job in jobs:
                 self._finish(job)
         else:
             for job in reversed(jobs):
                 self._ready[job.rank].put_back(job)
         self._clearing = False
-        workspace.tasks.wake()
+        self._tasks.wake()
 
     def _run(self, job: Job) -> Task[None]:
         try:

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from nodelife.azure.cache import MachineCache
 from nodelife.azure.compute import Compute
 from nodelife.azure.inventory import group_machines
-from nodelife.controller.loop import Controller
-from nodelife.controller.tasks import Task, sleep_until
+from nodelife.controller.observe.view import View
+from nodelife.controller.tasks import Task, Tasks, sleep_until
 from nodelife.core.facts import Pulse, Search
 from nodelife.core.model.answers import Unknown
 from nodelife.core.model.ids import MachineId, Scope
@@ -19,18 +20,19 @@ _IDLE = 1.0
 _BETWEEN_SURVEYS = 10.0
 
 
-def bind_by_uuid(controller: Controller, compute: Compute, cache: MachineCache, group: Scope) -> Task[None]:
-    workspace, view = controller.workspace, controller.view
+def bind_by_uuid(
+    tasks: Tasks, view: View, is_deciding: Callable[[], bool], compute: Compute, cache: MachineCache, group: Scope
+) -> Task[None]:
     while True:
-        now = workspace.clock()
-        searches = {state: state.facts.search for state in view.unbound.values()}
+        now = tasks.clock()
+        searches = {state: state.facts.search for state in view.unbound if not state.facts.is_silent}
         due = {state: search for state, search in searches.items() if search and search.due <= now}
-        if not controller.deciding or not any(state.facts.pulse is Pulse.RENEWING for state in due):
+        if not is_deciding() or not any(state.facts.pulse is Pulse.RENEWING for state in due):
             yield from sleep_until(now + _IDLE)
             continue
         machines: list[Machine] | Unknown = []
         if any(vm_ids_for(state.node.system_uuid) for state in due):
-            machines = yield from workspace.tasks.ask_azure("surveys", lambda: group_machines(compute, cache, group))
+            machines = yield from tasks.ask_azure("surveys", lambda: group_machines(compute, cache, group))
         by_vm_id = defaultdict(list)
         for machine in [] if isinstance(machines, Unknown) else machines:
             by_vm_id[machine.vm_id].append(machine.id)
@@ -44,7 +46,7 @@ def bind_by_uuid(controller: Controller, compute: Compute, cache: MachineCache, 
                 matches = [match for vm_id in vm_ids_for(state.node.system_uuid) for match in by_vm_id.get(vm_id, ())]
                 search = _concluded(search, matches, now)
             view.update(state, replace(state.facts, search=search))
-        yield from sleep_until(workspace.clock() + _BETWEEN_SURVEYS)
+        yield from sleep_until(tasks.clock() + _BETWEEN_SURVEYS)
 
 
 def _concluded(search: Search, matches: list[MachineId], now: float) -> Search:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from nodelife.controller.observe.view import View
 from nodelife.controller.observe.witnesses import Circle
-from nodelife.controller.setbacks import Setback
 from nodelife.controller.state import NodeState
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.backoff import doubling
 from nodelife.core.facts import Pulse
+from nodelife.core.model.decision import Setback
 from nodelife.core.model.reasons import Reason
 
 _LONGEST_WAIT = 60.0
@@ -25,23 +26,23 @@ class _Denial:
 
 
 class Denials:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, view: View, metrics: Metrics) -> None:
+        self._view, self._metrics = view, metrics
         self._denials: dict[Circle, _Denial] = {}
 
     def record(self, circle: Circle, witnesses: Sequence[NodeState]) -> None:
-        now = self._workspace.clock()
+        now = self._view.now().steady
         denial = self._denials.setdefault(circle, _Denial(since=now))
         denial.at, denial.rounds, denial.witnesses = now, denial.rounds + 1, witnesses
         if denial.contradicted:
-            self._workspace.journal.metrics.contradictions.inc()
+            self._metrics.contradictions.inc()
 
     def is_recent(self, circle: Circle) -> bool:
-        return circle in self._denials and self._workspace.clock() < self._retry_at(self._denials[circle])
+        return circle in self._denials and self._view.now().steady < self._retry_at(self._denials[circle])
 
     def is_lasting(self, circle: Circle) -> bool:
         denial = self._denials.get(circle)
-        return denial is not None and self._workspace.clock() >= denial.since + _LONGEST_WAIT
+        return denial is not None and self._view.now().steady >= denial.since + _LONGEST_WAIT
 
     def hold(self, circle: Circle, states: Iterable[NodeState]) -> None:
         denial = self._denials[circle]
@@ -52,20 +53,20 @@ class Denials:
         else:
             reason = Reason.NO_WITNESS
             message = f"Azure denies the witnesses too ({names}); waiting to see whether they renew or fall silent."
-        setback = Setback(reason, message, denial.since, self._retry_at(denial))
+        setback = Setback(reason, message, denial.since, self._retry_at(denial), is_refusal=True)
         for state in states:
             denial.held[state] = setback
-            self._workspace.setbacks.set_read(state, setback)
-            self._workspace.agenda.set_aside(state)
+            state.read_setback = setback
+            self._view.agenda.set_aside(state)
 
     def lift(self, circle: Circle) -> None:
         if denial := self._denials.pop(circle, None):
             for state in self._still_held(denial):
-                self._workspace.setbacks.set_read(state, None)
-                self._workspace.agenda.touch(state)
+                state.read_setback = None
+                self._view.agenda.touch(state)
 
     def review(self) -> None:
-        view, now = self._workspace.view, self._workspace.clock()
+        view, now = self._view, self._view.now().steady
         for circle, denial in list(self._denials.items()):
             left = [witness for witness in denial.witnesses if witness in view.witnesses]
             has_renewed = any(one.facts.pulse is Pulse.RENEWING and one.heard_at > denial.at for one in left)
@@ -73,13 +74,13 @@ class Denials:
                 self.lift(circle)
             elif has_renewed and not denial.contradicted:
                 denial.contradicted = True
-                self._workspace.journal.metrics.contradictions.inc()
+                self._metrics.contradictions.inc()
                 self.hold(circle, self._still_held(denial))
 
     def _retry_at(self, denial: _Denial) -> float:
         if denial.contradicted:
             return denial.at + doubling(denial.rounds, longest=_LONGEST_WAIT)
-        return denial.at + self._workspace.policy.silence + 1
+        return denial.at + self._view.policy.silence + 1
 
     def _still_held(self, denial: _Denial) -> list[NodeState]:
-        return [state for state, setback in denial.held.items() if self._workspace.setbacks.of_read(state) is setback]
+        return [state for state, setback in denial.held.items() if state.read_setback is setback]

@@ -4,11 +4,13 @@ import math
 from collections import Counter
 
 from nodelife.azure.lookup import Lookup, Way
+from nodelife.controller import setbacks
 from nodelife.controller.agenda import Work
 from nodelife.controller.ask.true_ids import TrueIds
+from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import FIRST_LOOKS, Task, sleep_until, width_of
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import FIRST_LOOKS, Task, Tasks, sleep_until, width_of
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.evidence import news_begins_at, sighting_in, suspicion_in
 from nodelife.core.facts import Trust
 from nodelife.core.model.answers import Deferred, Exists, Gone, Listing, Priority, Unknown
@@ -21,8 +23,9 @@ _REST_WHEN_DEFERRED, _LONGEST_REST = 0.5, 1.0
 
 
 class Lookups:
-    def __init__(self, workspace: Workspace, lookup: Lookup, true_ids: TrueIds) -> None:
-        self._workspace, self._lookup, self._true_ids = workspace, lookup, true_ids
+    def __init__(self, tasks: Tasks, view: View, journal: Journal, lookup: Lookup, true_ids: TrueIds) -> None:
+        self._tasks, self._view, self._journal = tasks, view, journal
+        self._lookup, self._true_ids = lookup, true_ids
         self._listing: dict[Scope, Priority] = {}
         self._reading: Counter[tuple[Priority, str]] = Counter()
         self._verification_rests_until = -math.inf
@@ -30,12 +33,12 @@ class Lookups:
     @property
     def has_first_looks(self) -> bool:
         """Whether a Node that has just fallen silent is waiting for Azure."""
-        agenda, priority = self._workspace.agenda, Priority.FIRST_LOOK
+        agenda, priority = self._view.agenda, Priority.FIRST_LOOK
         is_under_way = priority in self._listing.values() or any(key[0] is priority for key in self._reading)
         return bool(agenda.lookups[priority] or agenda.exact_reads[priority]) or is_under_way
 
     def start(self, priority: Priority) -> None:
-        agenda = self._workspace.agenda
+        agenda = self._view.agenda
         for scope in agenda.lookups[priority].groups():
             if priority is Priority.BACKGROUND and not self._has_room_to_verify():
                 break
@@ -48,49 +51,55 @@ class Lookups:
             ):
                 self._reading[priority, group] += 1
                 agenda.begin(Work.ASKING, [state])
-                self._workspace.tasks.spawn(self._read_exactly(state, group, priority))
+                self._tasks.spawn(self._read_exactly(state, group, priority))
 
     def _has_room_to_verify(self) -> bool:
-        is_rested = self._workspace.clock() >= self._verification_rests_until
+        is_rested = self._tasks.clock() >= self._verification_rests_until
         return is_rested and len(self._listing) < _BACKGROUND_LISTS_AT_ONCE
 
     def _look_up(self, scope: Scope, states: list[NodeState], priority: Priority) -> None:
-        workspace, view = self._workspace, self._workspace.view
+        view = self._view
         unanswered = [state for state in states if not self._answer_from_cache(state)]
         if priority is Priority.BACKGROUND and len(unanswered) < len(states):
             self._true_ids.check(states)
         if not unanswered:
             return
         silent = view.silent.within(scope)
-        asking = len(unanswered) if priority is Priority.BACKGROUND else sum(map(_would_use_a_list, silent))
+        asking = len(unanswered)
+        if priority is not Priority.BACKGROUND:
+            asking = max(asking, sum(map(_would_use_a_list, silent)))
         # A machine that Azure has never shown forces a refresh, even if that has to wait.
-        is_urgent = priority is Priority.FIRST_LOOK and all(state.facts.trust is Trust.VERIFIED for state in unanswered)
+        is_urgent = priority is Priority.FIRST_LOOK and all(
+            state.facts.identity.trust is Trust.VERIFIED for state in unanswered
+        )
         size = view.witnesses.count(scope) + len(silent)
         if self._lookup.way(scope, asking, priority, size=size, is_urgent=is_urgent) is Way.EXACT:
             for state in unanswered:
-                workspace.agenda.enqueue(state, Ask(Question.EXACT, priority))
+                self._view.agenda.enqueue(state, Ask(Question.EXACT, priority))
             return
         self._listing[scope] = priority
-        workspace.agenda.begin(Work.ASKING, unanswered)
-        workspace.tasks.spawn(self._refresh(scope, unanswered, priority))
+        self._view.agenda.begin(Work.ASKING, unanswered)
+        self._tasks.spawn(self._refresh(scope, unanswered, priority))
 
     def _answer_from_cache(self, state: NodeState) -> bool:
-        answer = self._lookup.cached(state.machine_id, news_begins_at(state.facts.evidence, state.facts.since))
+        answer = self._lookup.cached(
+            state.machine_id, news_begins_at(state.facts.evidence, state.facts.silence.asked_from)
+        )
         if answer is None or not self._record(state, answer):
             return False
-        self._workspace.journal.metrics.cache_hits.inc()
-        self._workspace.agenda.set_aside(state)
+        self._journal.metrics.cache_hits.inc()
+        self._view.agenda.set_aside(state)
         return True
 
     def _refresh(self, scope: Scope, states: list[NodeState], priority: Priority) -> Task[None]:
-        workspace, lane = self._workspace, _lane(scope.group_key, priority)
-        result = yield from workspace.tasks.ask_azure(lane, lambda: self._lookup.cache.refresh(scope, priority))
+        lane = _lane(scope.group_key, priority)
+        result = yield from self._tasks.ask_azure(lane, lambda: self._lookup.cache.refresh(scope, priority))
         if not isinstance(result, Deferred) and result.read:
-            workspace.journal.metrics.cache_refreshes.inc()
+            self._journal.metrics.cache_refreshes.inc()
         elif isinstance(result, Deferred) and priority is Priority.BACKGROUND:
             # Verification as a whole rests, or every scope would ask again for each new token.
-            self._verification_rests_until = min(result.retry_at, workspace.clock() + _LONGEST_REST)
-            workspace.tasks.spawn(sleep_until(self._verification_rests_until))
+            self._verification_rests_until = min(result.retry_at, self._tasks.clock() + _LONGEST_REST)
+            self._tasks.spawn(sleep_until(self._verification_rests_until))
         in_scope = [state for state in states if _is_in(state, scope)]
         if isinstance(result, Listing):
             for state in in_scope:
@@ -99,11 +108,11 @@ class Lookups:
             self._true_ids.check_against(result)
         elif isinstance(result, Unknown) and priority is Priority.BACKGROUND:
             for state in in_scope:
-                workspace.setbacks.read_failed(state, Reason.AZURE_UNKNOWN, result.message, workspace.clock())
+                setbacks.read_failed(state, Reason.AZURE_UNKNOWN, result.message, self._tasks.clock())
         elif isinstance(result, Deferred) or not self._can_go_on_exactly(scope, priority):
-            workspace.no_answer(in_scope, result)
+            self._view.no_answer(in_scope, result)
         del self._listing[scope]
-        workspace.agenda.end(Work.ASKING, states)
+        self._view.agenda.end(Work.ASKING, states)
 
     def _can_go_on_exactly(self, scope: Scope, priority: Priority) -> bool:
         """Where only the lists have failed, the Nodes need no backoff: they go straight on to exact reads."""
@@ -112,31 +121,31 @@ class Lookups:
 
     def _apply_to_other_silent_nodes(self, listing: Listing) -> None:
         """Applies a fresh list to the Nodes that it contradicts, so that they need not wait for their next check."""
-        for state in self._workspace.view.silent.within(listing.scope):
+        for state in self._view.silent.within(listing.scope):
             answer = listing.answer_for(state.machine_id)
             if not (isinstance(answer, Exists) and sighting_in(state.facts.evidence)):
                 self._record(state, answer)
 
     def _read_exactly(self, state: NodeState, group: str, priority: Priority) -> Task[None]:
-        workspace, compute, machine_id = self._workspace, self._lookup.compute, state.machine_id
-        answer = yield from workspace.tasks.ask_azure(
+        compute, machine_id = self._lookup.compute, state.machine_id
+        answer = yield from self._tasks.ask_azure(
             _lane(group, priority), lambda: compute.get_machine(machine_id, priority)
         )
         if state.facts.eligibility.machine_id == machine_id:
             if isinstance(answer, Exists | Gone):
                 self._record(state, answer)
             else:
-                workspace.no_answer([state], answer)
-        workspace.agenda.end(Work.ASKING, [state])
+                self._view.no_answer([state], answer)
+        self._view.agenda.end(Work.ASKING, [state])
         if isinstance(answer, Deferred):  # The next in the queue would only be deferred too.
-            yield from sleep_until(min(answer.retry_at, workspace.clock()) + _REST_WHEN_DEFERRED)
+            yield from sleep_until(min(answer.retry_at, self._tasks.clock()) + _REST_WHEN_DEFERRED)
         self._reading -= Counter([(priority, group)])
 
     def _record(self, state: NodeState, answer: Exists | Gone) -> bool:
         evidence = state.facts.evidence
         purpose = "check" if sighting_in(evidence) else "second look" if suspicion_in(evidence) else "first look"
-        if is_news := self._workspace.view.observe(state, answer):
-            self._workspace.view.note(state, answer.read, "check" if answer.read.is_list and state.trail else purpose)
+        if is_news := self._view.observe(state, answer):
+            self._view.note(state, answer.read, "check" if answer.read.is_list and state.trail else purpose)
         return is_news
 
 

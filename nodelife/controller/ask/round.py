@@ -7,13 +7,15 @@ from collections import deque
 from collections.abc import Iterable
 
 from nodelife.azure.compute import Compute
+from nodelife.controller import setbacks
 from nodelife.controller.agenda import Work
 from nodelife.controller.ask.denials import Denials
 from nodelife.controller.ask.targets import Target, suspects_of
+from nodelife.controller.observe.view import View
 from nodelife.controller.observe.witnesses import Circle
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import PROOFS, Task, sleep_until, together
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import PROOFS, Task, Tasks, sleep_until, together
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.evidence import ScaleSetSeen, UnwitnessedLook, WitnessedLook, suspicion_in
 from nodelife.core.model.answers import Answer, Deferred, Exists, Gone, Priority, Read, Unknown
 from nodelife.core.model.ids import MachineId, Scope
@@ -31,14 +33,17 @@ class Round:
 
     def __init__(
         self,
-        workspace: Workspace,
+        tasks: Tasks,
+        view: View,
+        journal: Journal,
         compute: Compute,
         denials: Denials,
         circle: Circle | None,
         targets: list[Target],
         priority: Priority,
     ) -> None:
-        self._workspace, self._compute, self._denials = workspace, compute, denials
+        self._tasks, self._view, self._journal = tasks, view, journal
+        self._compute, self._denials = compute, denials
         self._circle, self._priority = circle, priority
         self._unread = deque(targets)
         self._absent: dict[Target, Gone] = {}  # These wait for the second witness read.
@@ -46,7 +51,7 @@ class Round:
         self._before: tuple[NodeState, Witness] | None = None
         self.scope = targets[0].scope
         self.places = places_for(len(targets))
-        workspace.agenda.begin(Work.ASKING, (state for target in targets for state in target.states))
+        self._view.agenda.begin(Work.ASKING, (state for target in targets for state in target.states))
 
     @property
     def reads_to_come(self) -> int:
@@ -60,16 +65,16 @@ class Round:
         if self._circle:
             self._before = yield from self._witness_before(self._circle)
         if self._before or not self._circle:
-            began = self._before[1].read.answered_at if self._before else self._workspace.clock()
+            began = self._before[1].read.answered_at if self._before else self._tasks.clock()
             window_ends = began + WITNESS_WINDOW - _TIME_TO_SEND
-            self._workspace.tasks.spawn(self._hand_back_at(window_ends))
+            self._tasks.spawn(self._hand_back_at(window_ends))
             yield from together(self._read_until(window_ends) for _ in range(self.places - 1))
             yield from self._witness_after()
         self._hand_back()
 
     def _witness_before(self, circle: Circle) -> Task[tuple[NodeState, Witness] | None]:
         answers: dict[NodeState, Answer] = {}
-        for state, machine_id in [(state, state.machine_id) for state in self._workspace.view.witnesses.choose(circle)]:
+        for state, machine_id in [(state, state.machine_id) for state in self._view.witnesses.choose(circle)]:
             answer = answers[state] = yield from self._ask_witness(state, machine_id, self._unread, finishing=False)
             if isinstance(answer, Exists | Gone) and opens_a_round(
                 witness := Witness(state.node.name, machine_id, answer.read)
@@ -85,15 +90,13 @@ class Round:
 
     def _look_without_witness(self, state: NodeState) -> Task[None]:
         """These witnesses may never answer. A 404 then proves nothing, but the machine can still be found."""
-        view, machine_id = self._workspace.view, state.machine_id
-        answer = yield from self._workspace.tasks.ask_azure(
-            PROOFS, lambda: self._compute.get_machine(machine_id, self._priority)
-        )
+        view, machine_id = self._view, state.machine_id
+        answer = yield from self._tasks.ask_azure(PROOFS, lambda: self._compute.get_machine(machine_id, self._priority))
         if isinstance(answer, Exists | Gone) and view.observe(state, answer):
             view.note(state, answer.read, "check")
 
     def _read_until(self, window_ends: float) -> Task[None]:
-        while self._unread and self._workspace.clock() <= window_ends:
+        while self._unread and self._tasks.clock() <= window_ends:
             target = self._unread.popleft()
             if target.suspects() and target.scope not in self._missing_scale_sets:
                 yield from self._second_look(target)
@@ -106,16 +109,16 @@ class Round:
                 return self._compute.get_scale_set(target.scope, self._priority)
             return self._compute.get_machine(target.machine_id, self._priority)
 
-        workspace, view = self._workspace, self._workspace.view
-        answer = yield from workspace.tasks.ask_azure(PROOFS, read)
+        view = self._view
+        answer = yield from self._tasks.ask_azure(PROOFS, read)
         if isinstance(answer, Unknown | Deferred):
-            workspace.no_answer(target.suspects(), answer)
+            self._view.no_answer(target.suspects(), answer)
             return
         for state in target.suspects():
             view.note(state, answer if isinstance(answer, Read) else answer.read, "second look")
             if isinstance(answer, Read):
                 view.observe(state, ScaleSetSeen(exists=True))
-            elif isinstance(answer, Exists) or answer.deleting:
+            elif isinstance(answer, Exists):
                 view.observe(state, answer)
             elif not self._circle and not self._has_nearer_witness(target.scope):
                 view.observe(state, UnwitnessedLook(answer))
@@ -123,13 +126,13 @@ class Round:
             self._missing_scale_sets.add(target.scope)
             for state in view.silent.within(target.scope):
                 view.observe(state, ScaleSetSeen(exists=False))
-        if isinstance(answer, Gone) and self._circle and not answer.deleting:
+        if isinstance(answer, Gone) and self._circle:
             if not self._absent:
-                workspace.tasks.spawn(self._witness_after_if_still_waiting(target))
+                self._tasks.spawn(self._witness_after_if_still_waiting(target))
             self._absent[target] = answer
 
     def _witness_after_if_still_waiting(self, target: Target) -> Task[None]:
-        yield from sleep_until(self._workspace.clock() + _WAIT_FOR_SLOW_READS)
+        yield from sleep_until(self._tasks.clock() + _WAIT_FOR_SLOW_READS)
         if target in self._absent:
             yield from self._witness_after()
 
@@ -150,62 +153,62 @@ class Round:
         self._finish(absent)
 
     def _conclude(self, target: Target, reads: WitnessedLook) -> None:
-        workspace, flaws = self._workspace, []
+        flaws = []
         for state in target.suspects():
             suspicion = suspicion_in(state.facts.evidence)
             assert suspicion
             proof = Witnessed(suspicion.first, reads.before, reads.look, reads.after)
-            if flaw := flaw_in(proof, state.facts.inquiry(workspace.policy)):
+            if flaw := flaw_in(proof, state.facts.inquiry(self._view.policy)):
                 flaws.append(flaw)
                 message = f"{state.machine_id} seems gone, but the proof was thrown away: {flaw}."
-                workspace.setbacks.read_failed(
-                    state, Reason.PROOF_DISCARDED, message, workspace.clock(), _FIRST_RETRY, _LONGEST_RETRY
+                setbacks.read_failed(
+                    state, Reason.PROOF_DISCARDED, message, self._tasks.clock(), _FIRST_RETRY, _LONGEST_RETRY
                 )
             else:
-                workspace.view.observe(state, reads)
+                self._view.observe(state, reads)
         if flaws:
-            workspace.journal.round_discarded(str(target.scope), "late", flaws[0])
+            self._journal.round_discarded(str(target.scope), "late", flaws[0])
 
     def _ask_witness(
         self, state: NodeState, machine_id: MachineId, targets: Iterable[Target], *, finishing: bool
     ) -> Task[Answer]:
-        view = self._workspace.view
-        answer = yield from self._workspace.tasks.ask_azure(
+        view = self._view
+        answer = yield from self._tasks.ask_azure(
             PROOFS, lambda: self._compute.get_machine(machine_id, self._priority, witness=True, finishing=finishing)
         )
         if isinstance(answer, Exists):
-            view.witnesses.failed.discard(state)
+            state.failed_as_witness = False
             if state.facts.is_doubted and state.facts.eligibility.machine_id == machine_id:
                 view.observe(state, answer)
         elif not isinstance(answer, Deferred):
-            view.witnesses.failed.add(state)
+            state.failed_as_witness = True
         if isinstance(answer, Exists | Gone):
             for suspect in suspects_of(targets):
                 view.note(suspect, answer.read, f"witness {'after' if finishing else 'before'} ({state.node.name})")
         return answer
 
     def _without_witness(self, circle: Circle, answers: dict[NodeState, Answer], targets: Iterable[Target]) -> None:
-        workspace, suspects = self._workspace, suspects_of(targets)
+        suspects = suspects_of(targets)
         denied = [state for state, answer in answers.items() if isinstance(answer, Gone)]
         failures = [answer for answer in answers.values() if isinstance(answer, Unknown | Deferred)]
         if self._priority is Priority.BACKGROUND:
             for state in suspects:
-                workspace.setbacks.read_failed(state, Reason.NO_WITNESS, "", workspace.clock())
+                setbacks.read_failed(state, Reason.NO_WITNESS, "", self._tasks.clock())
         elif denied:
             self._denials.record(circle, denied)
             self._denials.hold(circle, suspects)
-            workspace.journal.round_discarded(circle.label, "witness-denied", "Azure denied the witness's machine")
+            self._journal.round_discarded(circle.label, "witness-denied", "Azure denied the witness's machine")
         elif failures:
             soonest = min(failures, key=lambda failure: failure.retry_at)
-            workspace.no_answer(suspects, soonest)
+            self._view.no_answer(suspects, soonest)
             if isinstance(soonest, Unknown):
-                workspace.journal.round_discarded(circle.label, "witness-failed", soonest.message.removesuffix("."))
+                self._journal.round_discarded(circle.label, "witness-failed", soonest.message.removesuffix("."))
 
     def _has_nearer_witness(self, scope: Scope) -> bool:
         """A kubelet may have come back during the round."""
         if self._priority is Priority.BACKGROUND:
             return False
-        nearest = self._workspace.view.witnesses.nearest(scope)
+        nearest = self._view.witnesses.nearest(scope)
         return nearest is not None and (self._circle is None or nearest.distance < self._circle.distance)
 
     def _hand_back_at(self, moment: float) -> Task[None]:
@@ -218,7 +221,7 @@ class Round:
         self._unread.clear()
 
     def _finish(self, targets: Iterable[Target]) -> None:
-        self._workspace.agenda.end(Work.ASKING, (state for target in targets for state in target.states))
+        self._view.agenda.end(Work.ASKING, (state for target in targets for state in target.states))
 
 
 def _last_read_at(state: NodeState) -> float:

@@ -6,13 +6,15 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from nodelife.azure.compute import Compute
+from nodelife.controller import setbacks
 from nodelife.controller.ask.denials import Denials
 from nodelife.controller.ask.round import Round, places_for
 from nodelife.controller.ask.targets import Target, suspects_of, targets_for
+from nodelife.controller.observe.view import View
 from nodelife.controller.observe.witnesses import Circle
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import PROOFS, Task, width_of
-from nodelife.controller.workspace import Workspace
+from nodelife.controller.tasks import PROOFS, Task, Tasks, width_of
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.evidence import UNASKED, NewWitness, Proven, suspicion_in
 from nodelife.core.model.answers import Deferred, Priority
 from nodelife.core.model.ids import Scope
@@ -29,23 +31,24 @@ _CIRCLES_KEPT = 4096
 
 
 class Rounds:
-    def __init__(self, workspace: Workspace, compute: Compute) -> None:
-        self._workspace, self._compute = workspace, compute
-        self._denials = Denials(workspace)
+    def __init__(self, tasks: Tasks, view: View, journal: Journal, compute: Compute) -> None:
+        self._tasks, self._view, self._journal = tasks, view, journal
+        self._compute = compute
+        self._denials = Denials(view, journal.metrics)
         self._under_way: dict[Round, tuple[Priority, str]] = {}
         self._unwitnessed: dict[Scope, None] = {}
-        self._proved_again_at: TTLCache[str, float] = TTLCache(_CIRCLES_KEPT, _BETWEEN_SECOND_PROOFS, workspace.clock)
+        self._proved_again_at: TTLCache[str, float] = TTLCache(_CIRCLES_KEPT, _BETWEEN_SECOND_PROOFS, self._tasks.clock)
 
     @property
     def has_proofs(self) -> bool:
         """Whether a silent Node is waiting for its proof."""
         is_under_way = any(priority is Priority.PROOF for priority, _ in self._under_way.values())
-        return bool(self._workspace.agenda.proofs[Priority.PROOF]) or is_under_way
+        return bool(self._view.agenda.proofs[Priority.PROOF]) or is_under_way
 
     def review(self) -> None:
         """Wakes the Nodes that wait on witnesses, where the witnesses have changed."""
         self._denials.review()
-        view = self._workspace.view
+        view = self._view
         for scope in list(self._unwitnessed):
             if view.witnesses.nearest(scope) or not view.silent.first(scope):
                 del self._unwitnessed[scope]
@@ -54,7 +57,7 @@ class Rounds:
                         view.observe(state, NewWitness())
 
     def start(self, priority: Priority) -> None:
-        queue = self._workspace.agenda.proofs[priority]
+        queue = self._view.agenda.proofs[priority]
         if not queue or self._places(self._under_way) + places_for(1) > width_of(PROOFS):
             return
         busy = {key for one, key in self._under_way.items() if one.is_taking_reads}
@@ -65,7 +68,7 @@ class Rounds:
             if (priority, key) in busy:
                 continue
             if closed := self._compute.requester.closed_gate(scope):
-                self._workspace.no_answer(queue.within(scope), closed)
+                self._view.no_answer(queue.within(scope), closed)
             else:
                 waiting.setdefault(key, (circle, []))[1].append(scope)
         for key, (circle, scopes) in waiting.items():
@@ -73,7 +76,7 @@ class Rounds:
                 self._begin(key, circle, [state for scope in scopes for state in queue.within(scope)], priority)
 
     def _circle_for(self, scope: Scope, priority: Priority) -> Circle | None:
-        witnesses = self._workspace.view.witnesses
+        witnesses = self._view.witnesses
         if priority is Priority.BACKGROUND:  # The Nodes whose IDs are in doubt cannot vouch for each other.
             return witnesses.nearest(scope, lambda state: not state.facts.is_doubted)
         return witnesses.nearest(scope)
@@ -84,13 +87,13 @@ class Rounds:
         elif circle and priority is Priority.PROOF and self._denials.is_recent(circle):
             self._denials.hold(circle, states)
         elif (wait := self._wait_to_prove_again(key, states)) is not None:
-            self._workspace.no_answer(states, wait)
+            self._view.no_answer(states, wait)
         elif targets := self._affordable(targets_for(states), priority):
             if circle is None:
                 self._unwitnessed[targets[0].scope] = None
-            one = Round(self._workspace, self._compute, self._denials, circle, targets, priority)
+            one = Round(self._tasks, self._view, self._journal, self._compute, self._denials, circle, targets, priority)
             self._under_way[one] = priority, key
-            self._workspace.tasks.spawn(self._run(one))
+            self._tasks.spawn(self._run(one))
 
     def _wait_to_prove_again(self, key: str, states: list[NodeState]) -> Deferred | None:
         """Nodes lose Ready one after another, and deleting is not urgent. So their second proofs share rounds."""
@@ -98,18 +101,17 @@ class Rounds:
             return None
         if (last := self._proved_again_at.get(key)) is not None:
             return Deferred(last + _BETWEEN_SECOND_PROOFS + 0.001)
-        self._proved_again_at[key] = self._workspace.clock()
+        self._proved_again_at[key] = self._tasks.clock()
         return None
 
     def _verify_later(self, states: list[NodeState]) -> None:
         """No machine of the whole subscription was listed. The lists are more likely wrong, so they are read again."""
-        workspace = self._workspace
         for state in states:
-            workspace.view.update(state, replace(state.facts, evidence=UNASKED))
-            workspace.setbacks.read_failed(
-                state, Reason.NO_WITNESS, "", workspace.clock(), _VERIFY_AGAIN_AFTER, _VERIFY_AGAIN_AFTER
+            self._view.update(state, replace(state.facts, evidence=UNASKED))
+            setbacks.read_failed(
+                state, Reason.NO_WITNESS, "", self._tasks.clock(), _VERIFY_AGAIN_AFTER, _VERIFY_AGAIN_AFTER
             )
-            workspace.agenda.set_aside(state)
+            self._view.agenda.set_aside(state)
 
     def _has_room(self, scope: Scope, priority: Priority) -> bool:
         most = places_for(width_of(PROOFS))
@@ -124,7 +126,7 @@ class Rounds:
             promised + _WITNESS_READS + (_TOKENS_KEPT_FROM_VERIFICATION if priority is Priority.BACKGROUND else 0)
         )
         if wait := requester.wait_for_spare(subscription, overhead + min(len(targets), _WORTHWHILE_ROUND)):
-            self._workspace.no_answer(suspects_of(targets), Deferred(self._workspace.clock() + wait + 0.001))
+            self._view.no_answer(suspects_of(targets), Deferred(self._tasks.clock() + wait + 0.001))
             return []
         return targets[: max(1, requester.spare(subscription) - overhead)]
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 from nodelife.azure.cache import MachineCache
+from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
-from nodelife.controller.workspace import Workspace
-from nodelife.core import heartbeat
+from nodelife.core import identity
 from nodelife.core.model.answers import Listing
 from nodelife.core.model.ids import MachineId
 from nodelife.core.model.machine import vm_ids_for
 
 
 class TrueIds:
-    def __init__(self, workspace: Workspace, cache: MachineCache) -> None:
-        self._workspace, self._cache = workspace, cache
+    def __init__(self, view: View, cache: MachineCache) -> None:
+        self._view, self._cache = view, cache
 
     def check(self, states: Sequence[NodeState]) -> None:
         """These Nodes, against every cached list."""
@@ -22,7 +22,7 @@ class TrueIds:
 
     def check_against(self, listing: Listing) -> None:
         """The Nodes that a new list is about, against all lists; and all doubted Nodes against the new one."""
-        view = self._workspace.view
+        view = self._view
         self.check([*view.witnesses.within(listing.scope), *view.silent.within(listing.scope)])
         self._compare([state for state in view.doubted if not state.facts.eligibility.skip], [listing])
 
@@ -44,6 +44,4 @@ class TrueIds:
             # A moved machine can be listed under both IDs. The other one counts once Azure has denied the Node's own.
             if state.machine_id not in machine_ids or state.facts.is_doubted:
                 for machine_id in machine_ids:
-                    self._workspace.view.update(
-                        state, heartbeat.located(state.facts, machine_id, self._workspace.clock())
-                    )
+                    self._view.update(state, identity.located(state.facts, machine_id, self._view.now().steady))

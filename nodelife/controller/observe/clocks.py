@@ -2,38 +2,45 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from nodelife.controller.state import NodeState
 
 
-class SilenceClocks:
+class Clocks:
     """Nodes that are given the same time stand in one line, with the longest unheard at its head."""
 
     def __init__(self) -> None:
-        self._lines: dict[float, OrderedDict[NodeState, None]] = {}
-        self._allowed: dict[NodeState, float] = {}
+        self._lines: dict[tuple[float, Hashable], OrderedDict[NodeState, None]] = {}
+        self._line_of: dict[NodeState, tuple[float, Hashable]] = {}
 
-    def restart(self, state: NodeState, heard_at: float, allowed: float) -> None:
-        state.heard_at = heard_at
-        if self._allowed.get(state) == allowed:
-            self._lines[allowed].move_to_end(state)
+    def __len__(self) -> int:
+        return len(self._line_of)
+
+    def __contains__(self, state: NodeState) -> bool:
+        return state in self._line_of
+
+    def restart(self, state: NodeState, allowed: float, kind: Hashable = None) -> None:
+        """Nodes of one `kind` must come in the order in which they were heard."""
+        if (key := self._line_of.get(state)) == (allowed, kind):
+            self._lines[key].move_to_end(state)
             return
         self.stop(state)
-        self._allowed[state] = allowed
-        self._lines.setdefault(allowed, OrderedDict())[state] = None
+        key = next((key for key in self._lines if key == (allowed, kind)), (allowed, kind))
+        self._line_of[state] = key
+        self._lines.setdefault(key, OrderedDict())[state] = None
 
     def stop(self, state: NodeState) -> None:
-        if (allowed := self._allowed.pop(state, None)) is not None:
-            del self._lines[allowed][state]
-            if not self._lines[allowed]:
-                del self._lines[allowed]
+        if (key := self._line_of.pop(state, None)) is not None:
+            del self._lines[key][state]
+            if not self._lines[key]:
+                del self._lines[key]
 
     def next_overdue_at(self) -> float:
-        return min((next(iter(line)).heard_at + allowed for allowed, line in self._lines.items()), default=math.inf)
+        return min((next(iter(line)).heard_at + key[0] for key, line in self._lines.items()), default=math.inf)
 
     def overdue(self, now: float) -> Iterator[NodeState]:
-        for allowed, line in self._lines.items():
+        for (allowed, _), line in self._lines.items():
             for state in line:
                 if state.heard_at + allowed > now:
                     break

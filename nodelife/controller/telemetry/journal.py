@@ -4,180 +4,142 @@ import math
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from structlog.typing import FilteringBoundLogger
 
-from nodelife.controller.state import NodeState
-from nodelife.controller.telemetry.fields import about, evidence, finding, to_restore
+from nodelife.controller.state import NodeState, Told
+from nodelife.controller.telemetry.fields import about, counts, evidence, finding, to_restore
 from nodelife.controller.telemetry.listener import Listener
 from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.brakes import Brakes
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.decision import Action, Ask, Decision, Now, Phase, Question, Verb
-from nodelife.core.model.node import OUT_OF_SERVICE
+from nodelife.core.facts import Pulse
+from nodelife.core.model.decision import Action, Decision, Do, Now, Phase, Verb
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, excerpt, format_duration
 from nodelife.kube.writer import Event
 
 _EVENTS_QUEUED = 20_000
-_NAMES_LOGGED = 20
 _DISCARDS_LOGGED_EVERY = 60.0
 _PASSING = (Reason.HEARTBEATING, Reason.LISTENING, Reason.CHECKING, Reason.CONFIRMING, Reason.TERMINATING)
-_WITHOUT_EVENT = (Reason.NO_WITNESS, Reason.WRITE_FAILED)
-_WORDS = {
-    Verb.DELETE: ("deleted", "DeletingNode"),
-    Verb.EVICT: ("evicted", "EvictingNode"),
-    Verb.TAINT: ("tainted", "TaintingNode"),
-    Verb.UNTAINT: ("untainted", "UntaintingNode"),
-    Verb.BIND: ("changed the binding", "BindingNode"),
-    Verb.MARK: ("changed the wrong-ID mark", "MarkingNode"),
+_WITHOUT_EVENT = (Reason.NO_WITNESS, Reason.WRITE_FAILED, Reason.KNOCK_BLIND)
+# The public names of each write: in the metrics, in the log and as an Event.
+_RELEASE_BEGINS = ("evict", "evicted", "EvictingNode")
+_PART_OF_A_RELEASE = ("release", "", "ReleasingNode")
+_NAMES = {
+    Verb.CORDON: ("evict", "", "EvictingNode"),
+    Verb.FREE_DISKS: _PART_OF_A_RELEASE,
+    Verb.DETACH: _PART_OF_A_RELEASE,
+    Verb.TAINT: ("taint", "tainted", "TaintingNode"),
+    Verb.DELETE: ("delete", "deleted", "DeletingNode"),
+    Verb.UNTAINT: ("untaint", "untainted", "UntaintingNode"),
+    Verb.BIND: ("bind", "changed the binding", "BindingNode"),
+    Verb.MARK: ("mark", "changed the wrong-ID mark", ""),  # The hold has an Event of its own.
 }
-
-
-@dataclass(slots=True)
-class Told:
-    """What has been said of a Node since its kubelet last renewed."""
-
-    said: set[str] = field(default_factory=set)
-    pods: list[str] = field(default_factory=list)
-    disks: list[str] = field(default_factory=list)
-    seconds_to_release: float | None = None
-
-    def is_new(self, key: str) -> bool:
-        is_new = key not in self.said
-        self.said.add(key)
-        return is_new
+_RELEASING = "releasing"
 
 
 class Journal:
     def __init__(self, log: FilteringBoundLogger, metrics: Metrics, clock: Callable[[], float]) -> None:
         self.log, self.metrics, self._clock = log, metrics, clock
         self.now: Callable[[], Now] = lambda: Now(clock(), clock())
+        self.dry_run = False
         self.events: deque[tuple[float, Event]] = deque(maxlen=_EVENTS_QUEUED)
         self.unsettled: dict[NodeState, float] = {}  # Since when.
         self.listeners: list[Listener] = []
         self.on_write: Callable[[NodeState, Decision], None] = lambda state, decision: None
-        self._told: WeakKeyDictionary[NodeState, Told] = WeakKeyDictionary()
         self._troubles: dict[str, str] = {}
         self._discard_logged_at: dict[str, float] = {}
         metrics.oldest_undecided.set_function(
             lambda: max(0, clock() - min(self.unsettled.copy().values(), default=math.inf))
         )
 
-    def told(self, state: NodeState) -> Told:
-        return self._told.setdefault(state, Told())
-
     def decided(self, state: NodeState, previous: Decision | None, episode: str = "") -> None:
         """`episode` is the Lease's stamp, which tells one silence from the next."""
-        decision = state.decision
+        decision, facts = state.decision, state.facts
+        if facts.is_deleted:
+            return
         self.metrics.recount(previous, decision)
         if decision is None or decision.phase is Phase.SETTLED:
             self.unsettled.pop(state, None)
         else:
             self.unsettled.setdefault(state, self._clock())
-        if decision and decision.reason is Reason.HEARTBEATING:
-            self._told.pop(state, None)
-        elif decision and decision.reason not in _PASSING:
+        if decision is None or (state.drain and decision.reason is state.drain.reason and not state.told):
+            return
+        if decision.reason is Reason.HEARTBEATING or (
+            state.drain and facts.pulse is Pulse.RENEWING and not decision.verb
+        ):
+            self._end_of_release(state, state, decision)
+            state.told = None
+        elif decision.reason not in _PASSING:
             self._announce(state, decision, episode)
 
     def wrote(self, state: NodeState, as_decided: NodeState, decision: Decision) -> None:
         """`as_decided` is a copy from before the write."""
-        verb = decision.verb
-        assert verb
-        details = to_restore(as_decided) if verb is Verb.DELETE else evidence(as_decided) if verb.disrupts else {}
-        self.log.info(_WORDS[verb][0], **about(state, decision), **details)
-        if verb is not Verb.MARK:  # The hold has an Event of its own.
-            self.event(state, _WORDS[verb][1], f"{decision.reason}: {decision.message}", as_decided.node.version)
-        is_first = self.told(state).is_new(f"wrote {verb}")
-        self.metrics.wrote(verb, decision.reason, self._clock() - as_decided.facts.silent_at if is_first else None)
-        was_evicted = OUT_OF_SERVICE in as_decided.node.our_taints or as_decided.node.has_our_cordon
-        if verb is not Verb.UNTAINT or was_evicted:
-            self._tell_of(verb, as_decided, decision)
-        self.on_write(state, decision)
-
-    def cordoned(self, state: NodeState, as_decided: NodeState, decision: Decision) -> None:
-        """The cordon alone: the taint is there already, or follows the release."""
-        self.log.info("cordoned", **about(state, decision), **evidence(as_decided))
-        self.releasing(state, decision)
-        self.on_write(state, decision)
+        assert isinstance(decision.step, Do)
+        verb = decision.step.verb
+        if verb.needs_permit and verb is not Verb.DELETE and decision.action is not Action.TAINT:
+            self._begin_release(state, as_decided, decision)
+        is_retraction = verb is Verb.UNTAINT and self._end_of_release(state, as_decided, decision)
+        if _NAMES[verb][1] and not is_retraction:
+            details = (
+                to_restore(as_decided) if verb is Verb.DELETE else evidence(as_decided) if verb.needs_permit else {}
+            )
+            self._tell_of_write(state, as_decided, decision, _NAMES[verb], details)
+        if verb is Verb.DELETE:
+            self.tell(lambda listener: listener.deleted(finding(as_decided, decision, self.now())))
+        if not is_retraction:
+            self.on_write(state, decision)
 
     def write_failed(self, state: NodeState, decision: Decision, error: NodelifeError, *, is_repeat: bool) -> None:
-        verb = decision.verb
-        assert verb
-        self.metrics.write_failures.labels(verb).inc()
+        assert decision.verb
+        action, _, event = _NAMES[decision.verb]
+        self.metrics.write_failures.labels(action).inc()
         if not is_repeat:
             # A delete that got no reply may have happened, so this line tells as much as that of a deletion.
-            details = to_restore(state) if verb is Verb.DELETE else {}
-            self.log.error(f"could not {verb}", **about(state, decision), error=str(error), **details)
-            self.event(state, f"{_WORDS[verb][1]}Failed", str(error), state.node.version, warning=True)
+            details = to_restore(state) if decision.verb is Verb.DELETE else {}
+            self.log.error(f"could not {action}", **about(state, decision), error=str(error), **details)
+            message = f"Could not {decision.verb}: {error}"
+            self.event(state, f"{event or 'MarkingNode'}Failed", message, state.node.version, warning=True)
 
-    def releasing(self, state: NodeState, decision: Decision) -> None:
-        """The listeners hear of an eviction whose taint is still to come, or came from another leader."""
-        told = self.told(state)
-        if f"wrote {Verb.EVICT}" not in told.said and told.is_new("releasing"):
-            self._tell_of(Verb.EVICT, state, decision)
-
-    def released(self, state: NodeState, pods: Sequence[Pod], disks: Sequence[str], *, is_whole: bool) -> None:
-        """A release `is_whole` when no pod that should leave is left."""
-        told, seconds = self.told(state), self._clock() - state.facts.silent_at
-        if is_whole and told.seconds_to_release is None:
-            told.seconds_to_release = seconds
-            self.metrics.release_delay.observe(seconds)
-        names, disks = self._add_released(state, pods, disks)
-        if not names and not disks:
+    def released(self, state: NodeState, decision: Decision, pods: Sequence[Pod]) -> None:
+        self._begin_release(state, state, decision)
+        told, seconds = _told(state), self._clock() - state.facts.silence.began_at
+        names = [name for pod in pods if (name := str(pod)) not in told.pods]
+        attached = (attachment.disk for attachment in state.attachments) if any(pod.has_disk for pod in pods) else ()
+        disks = [disk for disk in attached if disk not in told.disks]
+        told.pods += names
+        told.disks += disks
+        self.tell(lambda listener: listener.released(state.stored, names, disks))
+        self.on_write(state, decision)
+        if self.dry_run:
+            self._would(state, state, decision, decision.action)
             return
-        self.metrics.pods_released.inc(len(names))
+        if not (state.progress.pods and state.progress.pods.leaving) and told.is_new("timed"):
+            self.metrics.release_delay.observe(seconds)
+        self.metrics.pods_released.inc(len(pods))
         self.metrics.disks_released.inc(len(disks))
-        what = f"{count(len(names), 'pod')} and {count(len(disks), 'disk')}"
+        what = f"{count(len(pods), 'pod')} and {count(len(disks), 'disk')}"
         message = f"Released {what}, {format_duration(seconds)} after the Node fell silent."
-        self.log.info(
-            "released", node=state.node.name, message=message, **_counts(names, disks), seconds=round(seconds, 1)
-        )
-        self.event(state, "ReleasingNode", message, f"{state.facts.silent_at} {len(told.pods)} {len(told.disks)}")
+        fields = counts([str(pod) for pod in pods], disks)
+        self.log.info("released", node=state.node.name, message=message, **fields, seconds=round(seconds, 1))
+        self.event(state, "ReleasingNode", message, f"{state.facts.silence.began_at} {pods[0].uid}")
 
-    def release_refused(self, state: NodeState, what: str, error: NodelifeError, uid: str = "") -> None:
-        self.metrics.write_failures.labels(Verb.RELEASE).inc()
-        if self.told(state).is_new(f"refused {what} {uid}"):
-            self.log.error("could not release", node=state.node.name, what=what, error=str(error))
-            self.event(
-                state, "ReleasingNodeFailed", f"Could not release {what}: {error}", f"{what} {uid}", warning=True
-            )
+    def pod_refused(self, state: NodeState, pod: Pod, error: NodelifeError) -> None:
+        self.metrics.write_failures.labels("release").inc()
+        if _told(state).is_new(f"refused {pod.uid}"):
+            self.log.error("could not release", node=state.node.name, what=f"pod {pod}", error=str(error))
+            self.event(state, "ReleasingNodeFailed", f"Could not release pod {pod}: {error}", pod.uid, warning=True)
 
-    def cannot_release(self, why: str) -> None:
-        message = "nodelife stops at the taint, and leaves pods and disks to Kubernetes. See `nodelife doctor`."
-        self.log.warning("cannot release", message=f"{why} {message}")
+    def local_volume(self, state: NodeState, claim: str) -> None:
+        message = f"The volume of the claim {claim} is local to this Node, so its pod cannot start on another."
+        self.log.warning("local volume", node=state.node.name, claim=claim, message=message)
+        self.event(state, "LocalVolume", message, claim, warning=True)
 
-    def rehearsed(self, state: NodeState, decision: Decision, verb: Verb, *, retracts: bool) -> bool:
-        """True where the log has not told of this yet."""
-        told = self.told(state)
-        self.metrics.dry_run_actions.labels(verb, decision.reason).inc()
-        if verb is not Verb.UNTAINT or Verb.EVICT in state.facts.rehearsed:
-            self._tell_of(verb, state, decision)
-        if retracts:
-            self.log.info("retracted", **about(state, decision), **evidence(state))
-            del self._told[state]
-            return False
-        told.said.add(decision.reason)
-        return not verb.disrupts or told.is_new(f"would {decision.action}")
-
-    def would_release(self, state: NodeState, pods: Sequence[Pod], disks: Sequence[str]) -> None:
-        self._add_released(state, pods, disks)
-
-    def would(self, state: NodeState, as_decided: NodeState, decision: Decision) -> None:
-        verb, told = decision.verb, self.told(state)
-        assert verb
-        details = evidence(as_decided) if verb.disrupts else {}
-        counts = _counts(told.pods, told.disks) if told.pods or told.disks else {}
-        self.log.info(
-            f"would {decision.action if verb.disrupts else verb}", **about(state, decision), **counts, **details
-        )
-
-    def deleted_by_other(self, state: NodeState, decision: Decision | None) -> None:
-        self._tell(lambda listener: listener.deleted_by_other(finding(state, decision, self.now())))
+    def deleted_by_other(self, state: NodeState) -> None:
+        self.tell(lambda listener: listener.deleted_by_other(finding(state, state.decision, self.now())))
 
     def round_discarded(self, where: str, cause: str, why: str) -> None:
         self.metrics.rounds_discarded.labels(cause).inc()
@@ -186,12 +148,10 @@ class Journal:
             self.log.info("threw away a round of proof", cause=cause, message=f"In {where}: {why}.")
 
     def brakes_changed(self, brakes: Brakes) -> None:
-        self.metrics.paused.set(brakes.paused)
+        self.metrics.paused.set(bool(brakes.paused))
         self.metrics.locked.set(brakes.locked_by is not None)
-        self.log.info("brakes changed", paused=brakes.paused, locked_by=brakes.locked_by and brakes.locked_by.holder)
-
-    def watch_went_dead(self) -> None:
-        self.log.warning("a watch missed a renewal; listing again")
+        locked_by = brakes.locked_by and brakes.locked_by.holder
+        self.log.info("brakes changed", paused=bool(brakes.paused), locked_by=locked_by)
 
     def trouble(self, subject: str, error: NodelifeError) -> None:
         """Logged when it begins or changes, not at every retry."""
@@ -210,47 +170,96 @@ class Journal:
         self.trouble(f"nodelife itself, in {excerpt(frame.name)}", NodelifeError(message))
         return message
 
-    def _announce(self, state: NodeState, decision: Decision, episode: str) -> None:
-        is_about_to_write = decision.verb is not None or decision.step == Ask(Question.PODS)
-        is_still_checking = decision.action is Action.KEEP and decision.phase is Phase.WORKING
-        if is_about_to_write or is_still_checking or not self.told(state).is_new(decision.reason):
+    def event(self, state: NodeState, reason: str, message: str, episode: str, *, warning: bool = False) -> None:
+        if not self.dry_run:
+            self.events.append(
+                (self._clock(), Event(state.node.name, state.node.uid, reason, message, warning, episode))
+            )
+
+    def _begin_release(self, state: NodeState, as_decided: NodeState, decision: Decision) -> None:
+        """Told with the first write, whichever that is. The listeners also hear of one that another leader began."""
+        if not _told(state).is_new(_RELEASING):
             return
-        is_stuck = decision.phase is Phase.STUCK
-        if is_stuck or decision.reason is Reason.MALFORMED_PROVIDER_ID:
+        self.tell(lambda listener: listener.releasing(finding(as_decided, decision, self.now())))
+        if self.dry_run:
+            self.metrics.dry_run_actions.labels("evict", decision.reason).inc()
+        elif not as_decided.node.was_released:
+            self._tell_of_write(state, as_decided, decision, _RELEASE_BEGINS, evidence(as_decided))
+
+    def _end_of_release(self, state: NodeState, as_decided: NodeState, decision: Decision) -> bool:
+        """The machine has turned out to be alive. True where a dry run thereby retracts what it had said."""
+        said = state.told.said if state.told else set()
+        if _RELEASING in said or as_decided.node.was_released:
+            self.tell(lambda listener: listener.returned(finding(as_decided, decision, self.now())))
+        retracts = self.dry_run and not said.isdisjoint((_RELEASING, "would taint", "would delete"))
+        if retracts:
+            self.log.info("retracted", **about(state, decision), **evidence(as_decided))
+            state.told = None
+        said.discard(_RELEASING)
+        return retracts
+
+    def _tell_of_write(
+        self,
+        state: NodeState,
+        as_decided: NodeState,
+        decision: Decision,
+        names: tuple[str, str, str],
+        details: dict[str, object],
+    ) -> None:
+        action, line, event = names
+        if self.dry_run:
+            self.metrics.dry_run_actions.labels(action, decision.reason).inc()
+            self._would(state, as_decided, decision, decision.action if decision.verb is Verb.TAINT else action)
+            return
+        self.log.info(line, **about(state, decision), **details)
+        if event:
+            self.event(state, event, f"{decision.reason}: {decision.message}", as_decided.node.version)
+        is_first = _told(state).is_new(f"wrote {action}")
+        self.metrics.wrote(
+            action, decision.reason, self._clock() - as_decided.facts.silence.began_at if is_first else None
+        )
+
+    def _would(self, state: NodeState, as_decided: NodeState, decision: Decision, action: str) -> None:
+        told, disrupts = _told(state), decision.verb is not None and decision.verb.needs_permit
+        told.said.add(decision.reason)
+        if told.is_new(f"would {action}") or not disrupts:
+            workloads = counts(told.pods, told.disks) if told.pods else {}
+            self.log.info(
+                f"would {action}", **about(state, decision), **workloads, **(evidence(as_decided) if disrupts else {})
+            )
+
+    def _announce(self, state: NodeState, decision: Decision, episode: str) -> None:
+        is_still_checking = decision.action is Action.KEEP and decision.phase is Phase.WORKING
+        is_about_to_write = decision.phase is Phase.WORKING and decision.action is not Action.HOLD
+        is_done = state.progress.was_deleted_by_us or (self.dry_run and decision.reason is Reason.STILL_READY)
+        if (
+            decision.verb
+            or is_still_checking
+            or is_about_to_write
+            or is_done
+            or not _told(state).is_new(decision.reason)
+        ):
+            return
+        is_alarming = decision.phase is Phase.STUCK or decision.reason is Reason.UNRESPONSIVE
+        if is_alarming or decision.reason is Reason.MALFORMED_PROVIDER_ID:
             self.log.warning(decision.action, **about(state, decision))
         elif decision.action is Action.SKIP and not state.facts.is_silent:
             self.log.debug(decision.action, **about(state, decision))
-        elif decision.action is Action.HOLD or not state.facts.rehearsed:
+        else:
             is_waiting = decision.action in (Action.DELETE, Action.EVICT)
             self.log.info("wait" if is_waiting else decision.action, **about(state, decision))
-        if decision.action is Action.HOLD and decision.reason not in _WITHOUT_EVENT:
-            self.event(state, decision.reason, decision.message, episode, warning=is_stuck)
+        is_held = decision.action is Action.HOLD and decision.reason not in _WITHOUT_EVENT
+        if is_held or decision.reason is Reason.UNRESPONSIVE:
+            self.event(state, decision.reason, decision.message, episode, warning=is_alarming)
 
-    def _add_released(self, state: NodeState, pods: Sequence[Pod], disks: Sequence[str]) -> tuple[list[str], list[str]]:
-        told = self.told(state)
-        names, new_disks = [str(pod) for pod in pods], [disk for disk in disks if disk not in told.disks]
-        told.pods += names
-        told.disks += new_disks
-        if names or new_disks:
-            self._tell(lambda listener: listener.released(state.node, names, new_disks))
-        return names, new_disks
-
-    def _tell_of(self, verb: Verb, state: NodeState, decision: Decision) -> None:
-        method = {Verb.EVICT: "evicted", Verb.DELETE: "deleted", Verb.UNTAINT: "returned"}.get(verb)
-        if method:
-            self._tell(lambda listener: getattr(listener, method)(finding(state, decision, self.now())))
-
-    def _tell(self, call: Callable[[Listener], None]) -> None:
+    def tell(self, call: Callable[[Listener], None]) -> None:
         for listener in self.listeners:
             try:
                 call(listener)
             except Exception as error:
                 self.fault(error)
 
-    def event(self, state: NodeState, reason: str, message: str, episode: str, *, warning: bool = False) -> None:
-        self.events.append((self._clock(), Event(state.node.name, state.node.uid, reason, message, warning, episode)))
 
-
-def _counts(pods: Sequence[str], disks: Sequence[str]) -> dict[str, object]:
-    names = {"pod_names": list(pods[:_NAMES_LOGGED]), "disk_names": list(disks[:_NAMES_LOGGED])}
-    return {"pods": len(pods), "disks": len(disks)} | {key: value for key, value in names.items() if value}
+def _told(state: NodeState) -> Told:
+    state.told = state.told or Told()
+    return state.told

@@ -25,17 +25,20 @@ class Finding:
 class Listener:
     """Called on the loop's thread, by the replica that decides. In a dry run the calls tell what it would have done."""
 
-    def evicted(self, finding: Finding) -> None:
-        """The Node got the out-of-service taint, or had it already and its release is being resumed. May repeat."""
+    def releasing(self, finding: Finding) -> None:
+        """The Node's release has begun, or is being resumed. May repeat."""
 
     def released(self, node: Node, pods: Sequence[str], disks: Sequence[str]) -> None:
         """These pods were deleted, and these disks are free to detach. Each call adds to the earlier ones."""
+
+    def drained(self, finding: Finding, pods: Sequence[str]) -> None:
+        """These pods were evicted from a live Node, on Azure's advance notice. Each call adds to the earlier ones."""
 
     def deleted(self, finding: Finding) -> None:
         """nodelife deleted the Node."""
 
     def returned(self, finding: Finding) -> None:
-        """The eviction was taken back, since the kubelet returned or the machine was found running."""
+        """The release was taken back, since the kubelet returned or the machine was found running."""
 
     def deleted_by_other(self, finding: Finding) -> None:
-        """The Node is gone from the cluster, and nodelife did not delete it. This comes for skipped Nodes too."""
+        """Someone else has deleted the Node. This comes for skipped Nodes, and on a standby too."""

@@ -5,7 +5,7 @@ import platform
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from nodelife.core.model.answers import Read
-from nodelife.core.model.decision import Decision, Verb
+from nodelife.core.model.decision import Decision
 from nodelife.core.model.reasons import Reason
 from nodelife.core.version import VERSION
 
@@ -27,15 +27,18 @@ class Metrics:
         self._actions = counter("actions", "Writes to Nodes.", "action", "reason")
         self.write_failures = counter("write_failures", "Writes to Nodes that failed.", "action")
         self._delays = {
-            Verb.EVICT: histogram("silence_to_eviction_seconds", "From silence to eviction.", _RECOVERY_BUCKETS),
-            Verb.DELETE: histogram("silence_to_deletion_seconds", "From silence to deletion.", _RECOVERY_BUCKETS),
+            "evict": histogram(
+                "silence_to_eviction_seconds", "From silence until the release begins.", _RECOVERY_BUCKETS
+            ),
+            "delete": histogram("silence_to_deletion_seconds", "From silence to deletion.", _RECOVERY_BUCKETS),
         }
         self.release_delay = histogram(
             "silence_to_release_seconds", "From silence until a Node's pods are deleted.", _RECOVERY_BUCKETS
         )
         self.pods_released = counter("pods_released", "Pods deleted from Nodes whose machine is gone or powered off.")
         self.disks_released = counter("disks_released", "Disks of those Nodes that were made free to detach.")
-        self.releasing = gauge("release_enabled", "0 under --no-release, or once a right to release has been refused.")
+        self.releasing = gauge("release_enabled", "0 under --no-release.")
+        self.knocks = counter("knocks", "Knocks at late and silent Nodes, by their answer.", "answer")
         self.dry_run_actions = counter("dry_run_actions", "What a dry run would have done.", "action", "reason")
         self.rounds_discarded = counter("proof_rounds_discarded", "Rounds of proof that were thrown away.", "cause")
         self.deleted_by_others = counter("nodes_deleted_by_others", "Nodes that someone else deleted.")
@@ -47,7 +50,7 @@ class Metrics:
         self.cache_hits = counter("cache_hits", "Looks that a cached list answered.")
         self.cache_refreshes = counter("cache_forced_refreshes", "Lists asked for because the cache could not answer.")
         self.contradictions = counter("witness_contradictions", "Times that Azure denied a renewing Node's machine.")
-        self.orphans = gauge("orphans", "Machines of this cluster's sets that have no Node, as of the last sweep.")
+        self.orphans = gauge("orphans", "This cluster's machines that have no Node, as of the last sweep.")
         self.paused = gauge("paused", "1 while the pause annotation is set.")
         self.locked = gauge("resource_locked", "1 while another component holds the Azure resource lock.")
         self.leader = gauge("leader", "1 while this replica decides.")
@@ -72,10 +75,10 @@ class Metrics:
         if new and old != new:
             self._nodes.labels(*new).inc()
 
-    def wrote(self, verb: Verb, reason: Reason, since_silence: float | None) -> None:
-        self._actions.labels(verb, reason).inc()
-        if verb in self._delays and since_silence is not None:
-            self._delays[verb].observe(since_silence)
+    def wrote(self, action: str, reason: Reason, since_silence: float | None) -> None:
+        self._actions.labels(action, reason).inc()
+        if action in self._delays and since_silence is not None:
+            self._delays[action].observe(since_silence)
 
     def read_azure(self, read: Read) -> None:
         self._requests.labels(read.operation, str(read.status)).inc()

@@ -9,6 +9,7 @@ from nodelife.core.model.machine import Machine
 
 # A 404 with any other code, such as SubscriptionNotFound, says nothing about a machine.
 GONE_CODES = frozenset({"resourcenotfound", "parentresourcenotfound", "notfound", "resourcegroupnotfound"})
+KNOCK = "knock"  # The operation of a Read that stands for a knock, in logs and records.
 
 
 class Priority(IntEnum):
@@ -46,6 +47,8 @@ class Read:
         return "/".join(parts[8::2] or parts[4:5])
 
     def __str__(self) -> str:
+        if self.operation == KNOCK:
+            return f"{self.resource}: {self.code}"
         return f"{self.operation} {self.short_name}: {self.status or 'no reply'} {self.code}".rstrip()
 
 
@@ -69,7 +72,6 @@ class Gone:
 
     read: Read
     whole_scale_set: bool = False
-    deleting: Machine | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +94,6 @@ class Deferred:
 Answer = Exists | Gone | Unknown | Deferred
 
 
-def answer_from(machine: Machine, read: Read) -> Exists | Gone:
-    return Gone(read, deleting=machine) if machine.is_gone else Exists(machine, read)
-
-
 @dataclass(frozen=True, slots=True)
 class Listing:
     scope: Scope
@@ -109,5 +107,5 @@ class Listing:
 
     def answer_for(self, machine_id: MachineId) -> Exists | Gone:
         if machine := self.machines.get(machine_id):
-            return answer_from(machine, self.read)
+            return Exists(machine, self.read)
         return Gone(self.read, whole_scale_set=self.scope_is_missing and self.scope.scale_set is not None)

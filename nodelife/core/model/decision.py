@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from nodelife.core.model.answers import Priority
 from nodelife.core.model.node import Edit
@@ -18,7 +18,7 @@ class Now(NamedTuple):
 
 class Action(StrEnum):
     DELETE = "delete"
-    EVICT = "evict"
+    EVICT = "evict"  # The public name of a release.
     DRAIN = "drain"
     TAINT = "taint"
     UNTAINT = "untaint"
@@ -35,63 +35,62 @@ class Phase(Enum):
 
 
 class Question(Enum):
-    LOOKUP = auto()  # Azure, by the cheapest way: a cache, a list or the exact ID.
-    EXACT = auto()  # Azure, by the exact ID.
-    PROOF = auto()  # Azure, by the exact ID, between two reads of a witness.
-    PODS = auto()  # The API server: does one of the Node's pods pass on its name?
-    DISKS = auto()  # The API server: which disks are still attached?
+    LOOKUP = auto()  # By the cheapest way: a cache, a list or the exact ID.
+    EXACT = auto()  # By the exact ID.
+    PROOF = auto()  # By the exact ID, between two reads of a witness.
 
 
 class Verb(StrEnum):
-    DELETE = "delete"
-    RELEASE = "release"
-    EVICT = "evict"
+    CORDON = "cordon"
+    FREE_DISKS = "empty volumesInUse"
+    LIST_PODS = "list the pods"
+    DELETE_PODS = "delete the pods"
     TAINT = "taint"
+    DELETE = "delete"
+    DETACH = "delete the VolumeAttachments"
     UNTAINT = "untaint"
     BIND = "bind"
     MARK = "mark"
 
     @property
-    def disrupts(self) -> bool:
-        """The Azure cloud-controller-manager turns the shutdown taint into an eviction, so that counts too."""
+    def needs_permit(self) -> bool:
         return self not in (Verb.UNTAINT, Verb.BIND, Verb.MARK)
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
-    """Do nothing until something changes, or the decision is due."""
-
-
-@dataclass(frozen=True, slots=True)
 class Ask:
+    """Ask Azure about the Node's machine."""
+
     question: Question
     priority: Priority = Priority.PROOF
 
 
 @dataclass(frozen=True, slots=True)
-class Patch:
-    """Change the Node's taints, cordon or annotations."""
+class Do:
+    """Act on the Node or its pods. `edit` is the change to its taints, cordon or annotations, if that is the act."""
 
     verb: Verb
-    edit: Edit
+    edit: Edit | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
-    """Free the Node's disks and delete its pods."""
+class Hold:
+    """Why there is no permit. `until` is when that could change, where only time is missing."""
 
-    verb: ClassVar[Verb] = Verb.RELEASE
+    reason: Reason
+    until: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Delete:
-    verb: ClassVar[Verb] = Verb.DELETE
+class Setback:
+    """Why a step waits until `retry_at`. With no reason, it only waits for our own limiter."""
 
-
-Write: TypeAlias = Patch | Release | Delete
-Step: TypeAlias = Wait | Ask | Write
-
-WAIT = Wait()
+    reason: Reason | None
+    message: str
+    since: float
+    retry_at: float
+    failures: int = 0
+    is_refusal: bool = False  # The write was turned down or never answered. A busy server is no refusal.
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,15 +101,15 @@ class Decision:
     reason: Reason
     message: str
     phase: Phase = Phase.SETTLED
-    step: Step = WAIT
+    step: Ask | Do | None = None
     due: float | None = None
-    outdates_proof: bool = False  # After this wait, the proof must be made again.
+    knock_at: float | None = None  # Knocks go on beside the step.
+    outdates_proof: bool = False  # After this wait, Azure must be asked again.
     stuck_since: float | None = None
 
     @property
     def verb(self) -> Verb | None:
-        """What the step writes, if anything."""
-        return None if isinstance(self.step, Wait | Ask) else self.step.verb
+        return self.step.verb if isinstance(self.step, Do) else None
 
     def is_due(self, now: float) -> bool:
         return self.due is None or self.due <= now

@@ -37,9 +37,13 @@ class Machine:
         return self.id.scope.scale_set or self.parent.rsplit("/", 1)[-1]
 
     @property
-    def is_gone(self) -> bool:
-        """A machine that is being deleted but still runs may be writing to its disks."""
-        return self.provisioning == "deleting" and self.power in _POWERED_OFF
+    def is_being_deleted(self) -> bool:
+        return self.provisioning == "deleting"
+
+    @property
+    def is_down(self) -> bool:
+        """It is off, or on its way there."""
+        return self.is_shut_down or self.is_being_deleted
 
     @property
     def is_shut_down(self) -> bool:
@@ -58,7 +62,7 @@ class Machine:
 
     @property
     def state(self) -> str:
-        power = self.power or "present"
+        power = "hibernated" if self.hibernated else self.power or "present"
         return power if self.provisioning in ("", "succeeded") else f"{power} ({self.provisioning})"
 
 

@@ -1,7 +1,7 @@
 """The part of a Kubernetes Node that decisions need."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 TAINTS_ANNOTATION = "nodelife.io/taints"
@@ -38,6 +38,11 @@ LEAVING = Taint("nodelife.io/leaving", "NoSchedule")
 AGENT_CONDITION = "AzureScheduledEvent"
 NOTICE_CONDITIONS = ("PreemptionScheduled", "VMEventScheduled", AGENT_CONDITION)
 USUAL_LEASE_SECONDS = 40
+
+
+def is_switched_on(key: str, *places: Mapping[str, str]) -> bool:
+    """For a label or annotation that holds nodelife back. It holds however it is spelled, unless it plainly says no."""
+    return any(key in place and place[key].strip().lower() not in ("false", "no", "off", "0") for place in places)
 
 
 class Renewal(NamedTuple):
@@ -91,7 +96,7 @@ class Node:
 
     @property
     def is_ignored(self) -> bool:
-        return "true" in (self.labels.get(IGNORE_MARK, "").lower(), self.annotations.get(IGNORE_MARK, "").lower())
+        return is_switched_on(IGNORE_MARK, self.labels, self.annotations)
 
     @property
     def is_marked_wrong(self) -> bool:
@@ -102,10 +107,24 @@ class Node:
         return CORDONED_ANNOTATION in self.annotations
 
     @property
-    def was_evicted_as_gone(self) -> bool:
-        """Whether nodelife evicted it for a missing machine. A stopped machine's Node has the shutdown taint too."""
-        was_evicted = OUT_OF_SERVICE in self.our_taints or self.has_our_cordon
-        return was_evicted and SHUTDOWN not in (*self.taints, *self.our_taints)
+    def has_our_marks(self) -> bool:
+        """Whether it has the cordon or a taint of a release. The taint of a drain is apart from these."""
+        return self.has_our_cordon or bool(self.our_taints)
+
+    @property
+    def has_marks_for_another_machine(self) -> bool:
+        marked_for = self.annotations.get(MARKED_FOR_ANNOTATION)
+        return marked_for is not None and marked_for != self.system_uuid.lower() and self.has_our_marks
+
+    @property
+    def was_released(self) -> bool:
+        return self.has_our_cordon or OUT_OF_SERVICE in self.our_taints
+
+    @property
+    def was_released_as_gone(self) -> bool:
+        """A stopped machine's Node has the shutdown taint too."""
+        is_shut_down = SHUTDOWN in (*self.taints, *self.our_taints)
+        return self.was_released and not is_shut_down and not self.has_marks_for_another_machine
 
     def lacks(self, taint: Taint) -> bool:
         """Whether to add the taint. The cloud-controller-manager strips ours from a Ready Node, and we don't fight."""
@@ -134,18 +153,30 @@ class Edit:
     annotations: Mapping[str, str | None]
     cordon: bool | None = None
 
+    def applied_to(self, node: Node) -> Node:
+        return replace(
+            node,
+            taints=node.taints if self.taints is None else self.taints,
+            annotations={k: v for k, v in {**node.annotations, **self.annotations}.items() if v is not None},
+            cordoned=node.cordoned if self.cordon is None else self.cordon,
+        )
 
-def retaint(node: Node, add: tuple[Taint, ...] = (), remove: tuple[Taint, ...] = ()) -> Edit:
-    """Changes the taints and our record of them in one write, so that a crash cannot strand a taint."""
+
+def retaint(node: Node, add: tuple[Taint, ...]) -> Edit:
+    """Adds the taints and our record of them in one write, so that a crash cannot strand a taint."""
     new = tuple(taint for taint in add if taint not in node.taints)
-    ours = sorted({taint.key for taint in node.our_taints + new if taint not in remove})
-    kept = tuple(taint for taint in node.taints if taint not in remove)
-    return Edit(kept + new, {TAINTS_ANNOTATION: ",".join(ours) or None})
+    ours = ",".join(sorted({taint.key for taint in node.our_taints + new}))
+    return Edit(node.taints + new, {TAINTS_ANNOTATION: ours, MARKED_FOR_ANNOTATION: node.system_uuid.lower() or None})
 
 
-def with_cordon(edit: Edit, cordon: bool) -> Edit:
-    """Sets or lifts our cordon, and our record of it, in the same write."""
-    return Edit(edit.taints, {**edit.annotations, CORDONED_ANNOTATION: "true" if cordon else None}, cordon)
+def cordon(node: Node) -> Edit:
+    return Edit(None, {CORDONED_ANNOTATION: "true", MARKED_FOR_ANNOTATION: node.system_uuid.lower() or None}, True)
+
+
+def without_our_marks(node: Node, also: tuple[Taint, ...] = ()) -> Edit:
+    kept = tuple(taint for taint in node.taints if taint not in node.our_taints + also)
+    annotations = dict.fromkeys((TAINTS_ANNOTATION, CORDONED_ANNOTATION, MARKED_FOR_ANNOTATION))
+    return Edit(kept, annotations, False if node.has_our_cordon else None)
 
 
 def rebind(node: Node, resource_id: str | None) -> Edit:

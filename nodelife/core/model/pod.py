@@ -16,7 +16,7 @@ class Pod:
     has_finalizer: bool = False
     tolerates: bool = False
     grace: int | None = None  # The seconds that its deletion allows, once it is being deleted.
-    passes_on_its_name: bool = False  # Its replacement will have the same name, as in a StatefulSet.
+    is_daemon: bool = False  # It belongs to its Node: a DaemonSet's pod, or a static one.
 
     @property
     def has_ended(self) -> bool:
@@ -38,3 +38,5 @@ class Attachment:
     disk: str
     node: str
     state: str = "Attached"
+    name: str = ""
+    uid: str = ""

@@ -18,8 +18,12 @@ class Policy:
     selector: Selector = field(default_factory=Selector)
     only_node: str = ""
     own_node: str = ""
+    pause_namespace: str = ""  # Besides kube-system.
     include_control_plane: bool = False
-    evict_stopped: bool = False
+    knock: bool = True
+    evict_stopped: bool = True
+    drain: bool = True
+    drain_lead: float = 600
     release: bool = True
     delete: bool = True
     verify_ids: bool = True

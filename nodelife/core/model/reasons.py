@@ -21,6 +21,7 @@ class Reason(StrEnum):
     CHECKING = "Checking"
     CONFIRMING = "Confirming"
     MACHINE_EXISTS = "MachineExists"
+    UNRESPONSIVE = "Unresponsive"
     MACHINE_STOPPED = "MachineStopped"
     MACHINE_GONE = "MachineGone"
     MACHINE_DELETING = "MachineDeleting"
@@ -37,6 +38,10 @@ class Reason(StrEnum):
     NO_DELETE = "NoDelete"
     DELETION_LIMIT = "DeletionLimit"
     RESOURCE_LOCKED = "ResourceLocked"
+
+    KUBELET_ANSWERS = "KubeletAnswers"
+    HOST_ANSWERS = "HostAnswers"
+    KNOCK_BLIND = "KnockBlind"
 
     AZURE_UNKNOWN = "AzureUnknown"
     NO_WITNESS = "NoWitness"

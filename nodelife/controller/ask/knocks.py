@@ -1,0 +1,107 @@
+"""Knocks at silent and late Nodes, and at witnesses in the same moment, to show that knocks get through."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+from nodelife.controller.agenda import Work
+from nodelife.controller.observe.view import View
+from nodelife.controller.state import NodeState
+from nodelife.controller.tasks import KNOCKS, Task, Tasks, blocking, width_of
+from nodelife.controller.telemetry.metrics import Metrics
+from nodelife.core import liveness
+from nodelife.core.model.ids import Scope
+from nodelife.core.model.knock import Endpoint, Heard, Knock, Reply, endpoint_of
+
+Knocker = Callable[[Sequence[Endpoint]], Sequence[Reply]]
+
+_MOST_SOCKETS = 600  # A process may often open only 1,024 files.
+_MOST_NODES_IN_A_BATCH, _MOST_SCOPES_IN_A_BATCH = 250, 30
+
+
+class Knocks:
+    def __init__(self, tasks: Tasks, view: View, metrics: Metrics, knocker: Knocker) -> None:
+        self._tasks, self._view, self._metrics, self._knocker = tasks, view, metrics, knocker
+        self._batches = self._sockets = 0
+
+    def start(self) -> None:
+        view = self._view
+        while view.agenda.knocks and (room := self._room()) > 0:
+            states: list[NodeState] = []
+            witnesses: dict[Scope, list[NodeState]] = {}
+            for state in islice(view.agenda.knocks, min(room, _MOST_NODES_IN_A_BATCH)):
+                if (scope := state.machine_id.scope) not in witnesses:
+                    if len(witnesses) == _MOST_SCOPES_IN_A_BATCH:
+                        break
+                    witnesses[scope] = self._witnesses_for(scope)
+                states.append(state)
+            view.agenda.begin(Work.KNOCKING, states)
+            self._tasks.spawn(self._knock(states, witnesses))
+
+    def try_new_scopes(self) -> None:
+        """Tries one kubelet of each scale set or group, so that it is known whether its silence will mean anything."""
+        untried = self._view.witnesses.never_knocked
+        if untried and self._view.policy.knock and self._room() > 0:
+            witnesses = {}
+            for scope in list(islice(untried, _MOST_SCOPES_IN_A_BATCH)):
+                del untried[scope]
+                witnesses[scope] = list(islice(filter(self._can_answer, self._view.witnesses.within(scope)), 1))
+            self._tasks.spawn(self._knock([], witnesses))
+
+    def _room(self) -> int:
+        return _MOST_SOCKETS - self._sockets if self._batches < width_of(KNOCKS) else 0
+
+    def _witnesses_for(self, scope: Scope) -> list[NodeState]:
+        witnesses = self._view.witnesses
+
+        def qualifies(state: NodeState) -> bool:
+            own = state.machine_id.scope
+            return (own == scope or own not in witnesses.out_of_reach) and self._can_answer(state)
+
+        circle = witnesses.nearest(scope, qualifies)
+        return witnesses.choose(circle, qualifies) if circle else []
+
+    def _can_answer(self, witness: NodeState) -> bool:
+        """A knock at our own machine does not cross the network. A Node that is overdue may have died as well."""
+        is_overdue = witness in self._view.until_silent
+        return witness.node.name != self._view.policy.own_node and not is_overdue and bool(endpoint_of(witness.node))
+
+    def _knock(self, states: list[NodeState], witnesses: dict[Scope, list[NodeState]]) -> Task[None]:
+        view, clock = self._view, self._tasks.clock
+        scopes = {state: state.machine_id.scope for state in states}
+        asked = dict.fromkeys(witness for chosen in witnesses.values() for witness in chosen)
+        endpoints = {state: endpoint for state in (*asked, *states) if (endpoint := endpoint_of(state.node))}
+        self._batches, self._sockets = self._batches + 1, self._sockets + len(endpoints)
+        asked_at = clock()
+        try:
+            replies = yield from blocking(KNOCKS, lambda: self._knocker(list(endpoints.values())))
+        except Exception as error:
+            replies = [Reply(Heard.BLIND, self._tasks.describe_fault(error))] * len(endpoints)
+        self._batches, self._sockets = self._batches - 1, self._sockets - len(endpoints)
+        reply_of = {s: reply.meant_for(s.node.name, view.states) for s, reply in zip(endpoints, replies, strict=True)}
+        answering = [witness for witness in asked if reply_of[witness].heard is Heard.KUBELET]
+        self._learn_reach(list(asked), answering, asked_at)
+        for state, scope in scopes.items():
+            if state in reply_of and state.heard_at <= asked_at and endpoint_of(state.node) == endpoints[state]:
+                is_witnessed = any(witness in answering for witness in witnesses[scope])
+                heard, detail = _counted(reply_of[state], is_witnessed, scope in view.witnesses.out_of_reach)
+                self._metrics.knocks.labels(heard).inc()
+                view.update(state, liveness.knocked(state.facts, Knock(heard, detail, asked_at, clock())))
+        view.agenda.end(Work.KNOCKING, states)
+
+    def _learn_reach(self, asked: list[NodeState], answering: list[NodeState], asked_at: float) -> None:
+        """A witness that did not answer may just have died. Its scope is out of reach only if it goes on renewing."""
+        witnesses = self._view.witnesses
+        reached = {witness.machine_id.scope for witness in answering if witness in witnesses}
+        witnesses.out_of_reach -= reached
+        for witness in filter(witnesses.__contains__, asked):
+            witness.missed_a_knock = witness.machine_id.scope not in reached
+            if witness.missed_a_knock and witness.heard_at > asked_at:
+                witnesses.out_of_reach.add(witness.machine_id.scope)
+
+
+def _counted(reply: Reply, is_witnessed: bool, is_out_of_reach: bool) -> tuple[Heard, str]:
+    if reply.heard in (Heard.KUBELET, Heard.BLIND):
+        return reply.heard, reply.detail
+    if is_out_of_reach:
+        return Heard.BLIND, "its pool's heartbeating kubelets did not answer when last tried"
+    return (reply.heard, reply.detail) if is_witnessed else (Heard.BLIND, "no heartbeating kubelet answered either")

@@ -1,0 +1,50 @@
+"""Takes nodelife's own marks back, and keeps the one for a wrong ID. None of this can disrupt a workload."""
+
+from nodelife.core.evidence import Present, latest_read
+from nodelife.core.facts import NEVER, Facts, Pulse, Trust
+from nodelife.core.model.decision import Action, Decision, Do, Phase, Verb
+from nodelife.core.model.knock import Heard
+from nodelife.core.model.node import SHUTDOWN, WRONG_ID_ANNOTATION, Edit, without_our_marks
+from nodelife.core.model.reasons import Reason
+
+_TIME_TO_REPORT_A_NEW_MACHINE = 4.0  # A new kubelet may renew the Lease before it reports its systemUUID.
+
+MARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: "true"}))
+UNMARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: None}))
+
+
+def taking_back(facts: Facts) -> Decision | None:
+    """A Ready, heartbeating Node also loses a shutdown taint that someone else added."""
+    node = facts.node
+    is_back = facts.pulse is Pulse.RENEWING
+    is_wrongly_shut_down = is_back and node.is_ready and SHUTDOWN in node.taints and not facts.eligibility.skip
+    if facts.is_deleted or not (node.has_our_marks or is_wrongly_shut_down) or not (why := _sign_of_life(facts)):
+        return None
+    edit = without_our_marks(node, also=(SHUTDOWN,) if is_wrongly_shut_down else ())
+    return Decision(Action.UNTAINT, *why, Phase.WORKING, Do(Verb.UNTAINT, edit))
+
+
+def may_be_a_new_machine(facts: Facts) -> bool:
+    read = latest_read(facts.evidence)
+    decided_at = facts.identity.distrusted_at + _TIME_TO_REPORT_A_NEW_MACHINE
+    return facts.identity.trust is Trust.RETURNED and (read.answered_at if read else NEVER) < decided_at
+
+
+def lacks_wrong_id_mark(facts: Facts) -> bool:
+    """The mark makes the hold outlive this process. Where verification found the ID wrong, it waits for a silence."""
+    is_due = facts.is_silent or (facts.identity.trust is Trust.RETURNED and not may_be_a_new_machine(facts))
+    return is_due and not facts.node.is_marked_wrong and not facts.is_deleted
+
+
+def _sign_of_life(facts: Facts) -> tuple[Reason, str] | None:
+    evidence, knocks = facts.evidence, facts.silence.knocks
+    if facts.pulse is Pulse.RENEWING:
+        return Reason.KUBELET_RETURNED, "The kubelet is back."
+    if facts.node.has_marks_for_another_machine:
+        return Reason.KUBELET_RETURNED, "Another machine has taken the Node over."
+    if facts.is_silent and knocks and knocks[-1].heard is Heard.KUBELET:
+        return Reason.KUBELET_ANSWERS, "The kubelet answers at its port."
+    is_exact = isinstance(evidence, Present) and not evidence.sighting.read.is_list
+    if is_exact and facts.machine and facts.machine.power == "running" and not facts.has_wrong_id:
+        return Reason.MACHINE_EXISTS, f"{facts.machine_id} is {facts.machine.state} after all."
+    return None

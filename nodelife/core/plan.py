@@ -1,0 +1,142 @@
+"""The order of the writes that a permit allows: cordon, disks, pods, and only then the taints or the deletion."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from nodelife.core.backoff import doubling
+from nodelife.core.facts import NEVER, Facts
+from nodelife.core.model.decision import Do, Setback, Verb
+from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, cordon, retaint
+from nodelife.core.model.pod import Pod
+from nodelife.core.model.policy import Policy
+from nodelife.core.model.reasons import Reason
+from nodelife.core.permit import Permit
+
+TAINT_STANDS = 2.0  # Without a release, a Node that is deleted in the instant of its taint keeps its disks for minutes.
+_TIME_TO_SEE_PODS_GO = 1.0
+_EMPTY_LIST_LIFETIME = 30.0
+_WAIT_FOR_FINALIZERS = 30.0
+_LONGEST_WAIT_BETWEEN_LISTS = 60.0
+_MAY_BE_SKIPPED = (Verb.CORDON, Verb.FREE_DISKS, Verb.TAINT, Verb.DELETE)
+
+
+@dataclass(frozen=True, slots=True)
+class PodList:
+    """The Node's pods as last listed, less those that have been deleted since."""
+
+    asked_at: float
+    answered_at: float
+    first_answered_at: float
+    number: int
+    leaving: tuple[Pod, ...] = ()
+    staying: tuple[Pod, ...] = ()  # These would only be put back, so they go after the Node.
+    was_empty: bool = True  # It showed no pod that the taint could make Kubernetes delete by name.
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far the release has come. None of it is stored: the next leader starts from the state of the cluster."""
+
+    list_again_after: float = NEVER  # Pods may have come until the cordon was set.
+    pods: PodList | None = None
+    tainted_at: float | None = None  # Since when the Node has had the out-of-service taint.
+    was_deleted_by_us: bool = False
+    must_detach: bool = False  # The Node went while Kubernetes still took its disks for mounted.
+
+    def after_listing(self, pods: Sequence[Pod], asked_at: float, answered_at: float) -> "Progress":
+        """A DaemonSet puts its pods back on a cordoned Node, under new names, so they are deleted only once."""
+        first_at, number = (self.pods.first_answered_at, self.pods.number + 1) if self.pods else (answered_at, 1)
+        staying = tuple(
+            pod for pod in pods if not pod.is_released and (pod.tolerates or (pod.is_daemon and number > 1))
+        )
+        others = [pod for pod in pods if pod not in staying]
+        leaving = tuple(pod for pod in others if not pod.is_released)
+        was_empty = not (others if answered_at < first_at + _WAIT_FOR_FINALIZERS else leaving)
+        return replace(self, pods=PodList(asked_at, answered_at, first_at, number, leaving, staying, was_empty))
+
+    def without(self, gone: set[Pod]) -> "Progress":
+        if self.pods is None:
+            return self
+        leaving, staying = (tuple(p for p in pods if p not in gone) for pods in (self.pods.leaving, self.pods.staying))
+        return replace(self, pods=replace(self.pods, leaving=leaving, staying=staying))
+
+
+NOTHING_TO_RELEASE = Progress(pods=PodList(math.inf, math.inf, math.inf, 1))
+
+
+class Next(NamedTuple):
+    do: Do
+    due: float = NEVER
+
+
+def plan(
+    permit: Permit, facts: Facts, progress: Progress, setbacks: Mapping[Verb, Setback], policy: Policy, now: float
+) -> Next | None:
+    """A refused step holds up no later one, since the webhook that refuses it may have died with the machine."""
+    refused: list[Next] = []
+    for do, due in _steps(permit, facts, progress, setbacks, policy, now):
+        setback = setbacks.get(do.verb)
+        step = Next(do, max(due, setback.retry_at) if setback else due)
+        if not (setback and setback.is_refusal and do.verb in _MAY_BE_SKIPPED):
+            return step if step.due <= now else min([step, *refused], key=lambda step: step.due)
+        refused.append(step)
+    return min(refused, key=lambda step: step.due, default=None)
+
+
+def pods_to_delete(facts: Facts, progress: Progress) -> tuple[Pod, ...]:
+    if progress.pods is None:
+        return ()
+    return progress.pods.leaving + (progress.pods.staying if _is_gone(facts, progress) else ())
+
+
+def _steps(
+    permit: Permit, facts: Facts, progress: Progress, setbacks: Mapping[Verb, Setback], policy: Policy, now: float
+) -> Iterator[Next]:
+    node, releases = facts.node, permit.may_release and policy.release
+    if releases:
+        yield from _release(facts, progress)
+    if facts.is_deleted or progress.was_deleted_by_us:
+        return
+    may_delete = permit.no_delete is None and not node.deleting
+    if releases and may_delete:
+        yield Next(Do(Verb.DELETE))
+    is_about_to_go = releases and permit.no_delete is not None and permit.no_delete.reason is Reason.CONFIRMING
+    wanted = (SHUTDOWN,) * bool(facts.machine and facts.machine.is_shut_down) + (OUT_OF_SERVICE,) * permit.may_release
+    if (missing := tuple(filter(node.lacks, wanted))) and not is_about_to_go:
+        taint = Do(Verb.TAINT, retaint(node, add=missing))
+        yield _once_empty(taint, progress.pods, setbacks, now) if releases and progress.pods else Next(taint)
+    if may_delete and not releases:  # Kubernetes frees the disks then, and only while the tainted Node is there.
+        tainted_at = progress.tainted_at or facts.silence.began_at
+        detached_at = max(tainted_at, facts.ready_lost_at) + policy.detach_wait if node.volumes else NEVER
+        yield Next(Do(Verb.DELETE), max(tainted_at + TAINT_STANDS, detached_at))
+
+
+def _release(facts: Facts, progress: Progress) -> Iterator[Next]:
+    node, is_gone = facts.node, _is_gone(facts, progress)
+    if not is_gone and not node.cordoned:
+        yield Next(Do(Verb.CORDON, cordon(node)))
+    if not is_gone and node.volumes_in_use:
+        yield Next(Do(Verb.FREE_DISKS))
+    if pods_to_delete(facts, progress):
+        yield Next(Do(Verb.DELETE_PODS))
+    # Pods may have come while the Node had no cordon, or was Ready.
+    if progress.pods is None or progress.pods.asked_at < max(progress.list_again_after, facts.ready_lost_at):
+        yield Next(Do(Verb.LIST_PODS))
+    if is_gone and progress.must_detach:
+        yield Next(Do(Verb.DETACH))
+
+
+def _once_empty(taint: Do, pods: PodList, setbacks: Mapping[Verb, Setback], now: float) -> Next:
+    """Kubernetes answers the taint by deleting pods by name, up to minutes later, and would hit their replacements."""
+    if pods.was_empty and now < pods.answered_at + _EMPTY_LIST_LIFETIME:
+        return Next(taint, pods.answered_at + _TIME_TO_SEE_PODS_GO)
+    if (setback := setbacks.get(Verb.TAINT)) and now < setback.retry_at:  # The list is made when that wait ends.
+        return Next(taint, setback.retry_at)
+    wait = doubling(pods.number - 1, _TIME_TO_SEE_PODS_GO, _LONGEST_WAIT_BETWEEN_LISTS) if pods.number > 1 else 0
+    return Next(Do(Verb.LIST_PODS), pods.answered_at + wait)
+
+
+def _is_gone(facts: Facts, progress: Progress) -> bool:
+    return facts.is_deleted or (progress.was_deleted_by_us and not facts.node.finalizers)
