@@ -58,11 +58,3 @@ def marking(node: Node, mark: Mark | None) -> Edit | None:
         return None if text == node.annotations.get(NOTICE_ANNOTATION) else Edit(None, {NOTICE_ANNOTATION: text})
     others = tuple(taint for taint in node.taints if taint != LEAVING)
     return Edit((*others, LEAVING) if wants_taint else others, {NOTICE_ANNOTATION: text})
-
-
-def as_marked(node: Node, mark: Mark | None) -> Node:
-    """The Node as `marking` would leave it."""
-    if (edit := marking(node, mark)) is None:
-        return node
-    annotations = {key: text for key, text in {**node.annotations, **edit.annotations}.items() if text is not None}
-    return replace(node, taints=node.taints if edit.taints is None else edit.taints, annotations=annotations)

@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from nodelife.core.eligibility import Eligibility
 from nodelife.core.model.node import AGENT_CONDITION, LEAVING, Node
+from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import format_timestamp
 from nodelife.notice.mark import Mark, Progress, mark_on
@@ -53,7 +54,7 @@ class Plan:
     due: float = math.inf  # When time alone changes the plan.
 
 
-def excuse_for(node: Node, eligibility: Eligibility, *, may_drain: bool, is_silent: bool) -> Excuse | None:
+def excuse_for(node: Node, eligibility: Eligibility, policy: Policy, *, is_silent: bool) -> Excuse | None:
     """The Node that nodelife runs on is skipped so that it never judges its own death. It is drained like any other."""
     skip = eligibility.skip
     if skip and not (skip.reason is Reason.OWN_NODE and eligibility.machine_id):
@@ -62,8 +63,8 @@ def excuse_for(node: Node, eligibility: Eligibility, *, may_drain: bool, is_sile
     has_karpenters_taint = any(taint.key in _KARPENTER_TAINTS for taint in node.taints)
     if has_karpenters_taint or (node.deleting and _KARPENTER_FINALIZER in node.finalizers):
         return Excuse("Karpenter is draining the Node.")
-    if not may_drain:
-        return Excuse("With --no-drain it is only reported.", is_lasting=True)
+    if not (policy.drain and policy.release):  # With --no-release, nodelife promises to remove no pod.
+        return Excuse(f"With --no-{'release' if policy.drain else 'drain'} it is only reported.", is_lasting=True)
     return Excuse("The Node is silent, so no kubelet would end its pods.") if is_silent else None
 
 
@@ -76,9 +77,7 @@ def plan(node: Node, excuse: Excuse | None, lead: float, now: float) -> Plan:
     if notice := next((notice for notice in notices if _is_due(notice, under_way, ahead, now)), None):
         if not excuse:
             return Plan(Step.DRAIN if is_closed else Step.CLOSE, notice, _mark_for(notice, under_way, now))
-        if is_closed:
-            return Plan(Step.REPORT, notice, why=excuse.message)
-        if excuse.is_lasting and _keeps_a_user_waiting(notice):
+        if excuse.is_lasting and not is_closed and _keeps_a_user_waiting(notice):
             declined = replace(_mark_for(notice, stored, now), state=Progress.DECLINED)
             return Plan(Step.DECLINE, notice, declined, excuse.message)
         # Whatever is on the Node may be the mark of another nodelife.

@@ -6,6 +6,7 @@ _RETURN = "It would stay if its kubelet renewed the Lease, or if Azure showed th
 _NO_ID = "It would be judged with an Azure providerID, or once --bind-by-uuid has bound it while it heartbeats."
 _SILENCE = "Its Lease would have to fall silent, and Azure then deny its machine twice, between two witness reads."
 _PENDING = "Azure's next answer decides."
+_NOTICE_ENDS = "The Node takes pods again once the notice has gone and its kubelet is heartbeating."
 REPLACED = "A kubelet on the new machine would take the Node over. If none will, delete the Node, not the machine."
 TWIN = "It stays for as long as that machine runs. Remove it with `kubectl delete node {node}`, and leave the machine."
 BOUND_BUT_OFF = "It is bound to a machine, so it is judged with --bind-by-uuid."
@@ -35,8 +36,8 @@ OTHERWISE = {
     Reason.HOST_ANSWERS: "It is released at once if the address goes dark, and else after --unwitnessed-wait.",
     Reason.KNOCK_BLIND: "It would be released sooner if knocks reached the kubelets. `nodelife doctor` tries them.",
     Reason.MACHINE_STOPPED: (
-        "It is deleted only if the machine is. Its pods are released under --evict-stopped, and a "
-        "cloud-controller-manager evicts them in any state. The taint goes when the kubelet returns."
+        "It is deleted only if the machine is. Its pods stay if the machine is hibernated, or with "
+        "--evict-stopped=false, unless a cloud-controller-manager evicts them. The marks go when the kubelet returns."
     ),
     Reason.MACHINE_GONE: _RETURN,
     Reason.MACHINE_DELETING: _RETURN,
@@ -46,8 +47,8 @@ OTHERWISE = {
     Reason.WAITING_FOR_DISKS: "It goes once its volumes have detached, or after --detach-wait.",
     Reason.TERMINATING: "It goes once the owner of each finalizer has removed it.",
     Reason.TOO_YOUNG: "Azure is asked once the Node is older than --min-node-age.",
-    Reason.CONTROL_PLANE: "It would be acted on with --include-control-plane.",
-    Reason.PAUSED: "It would be acted on without the annotation nodelife.io/paused on the kube-system Namespace.",
+    Reason.CONTROL_PLANE: "It would be deleted with --include-control-plane.",
+    Reason.PAUSED: "It would be acted on without the annotation nodelife.io/paused on that Namespace.",
     Reason.NO_DELETE: "It would be deleted without --no-delete.",
     Reason.DELETION_LIMIT: "It would be acted on with a higher --max-deletions-per-hour, or within the hour.",
     Reason.RESOURCE_LOCKED: "It is judged afresh when the lock is released or expires.",
@@ -59,4 +60,12 @@ OTHERWISE = {
     Reason.INTERNAL_ERROR: "This is a fault in nodelife, which tries again every 30s. Please report it.",
     Reason.WRONG_ID: "The hold ends when an exact read finds its machine. Check the providerID.",
     Reason.WRITE_FAILED: "The API server would have to allow it. `nodelife doctor` checks the permissions.",
+    Reason.ANNOUNCED: "`nodelife run` drains for a Preempt or Terminate at once, and --drain-lead before maintenance.",
+    Reason.NOTICE_UNCLEAR: "Nothing follows from that condition. Check that the machine reaches its metadata service.",
+    Reason.DRAIN_LIMIT: "It is drained once a Node with a nearer deadline is back from its maintenance.",
+    Reason.DRAINING: _NOTICE_ENDS,
+    Reason.DRAIN_BLOCKED: "The pods would leave if their budget allowed it. Add a replica, or loosen the budget.",
+    Reason.DRAIN_FAILED: "The API server would have to allow it. Look for a webhook, and run `nodelife doctor`.",
+    Reason.DRAINED: _NOTICE_ENDS,
+    Reason.NOTICE_OVER: "The taint would stay if the kubelet fell silent, as it does when the machine has gone.",
 }

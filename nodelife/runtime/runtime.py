@@ -18,6 +18,7 @@ from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.knock import knock
 from nodelife.kube.writer import ClusterWriter
+from nodelife.notice.drain import Drain
 from nodelife.runtime.feeds import watches_for
 from nodelife.runtime.threads import Threads
 
@@ -36,6 +37,8 @@ class Unopposed:
 
 
 class Runtime:
+    """Only a service `drains`, since a drain must be seen through and its taint taken back. Others report notices."""
+
     def __init__(
         self,
         access: Access,
@@ -44,6 +47,7 @@ class Runtime:
         dry_run: bool,
         leadership: Leadership | None = None,
         reader: ClusterReader | None = None,
+        drains: bool = False,
     ) -> None:
         self.access, self.dry_run = access, dry_run
         self.threads = Threads(lambda action: self.tasks.post(action))
@@ -59,6 +63,7 @@ class Runtime:
             azure.compute, azure.cache, reader, writer, knock, leadership or Unopposed(), self.restart_watches
         )
         self.controller = Controller(policy, servers, self.tasks, self.journal)
+        self.tasks.spawn(Drain(self.controller, access.kube, acts=drains).run())
         self._watches = watches_for(self.controller, access.kube, reader.pause_namespaces, self._watch_failed)
         self._due = 0.0
         if policy.bind_by_uuid:

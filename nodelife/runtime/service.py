@@ -43,7 +43,7 @@ class Service:
         self._elector = None
         if lease and not dry_run:  # An election writes to its Lease.
             self._elector = Elector(LeaseStore(access.kube, *lease), self._identity, time.monotonic)
-        self._runtime = runtime = Runtime(access, policy, dry_run=dry_run, leadership=self._elector)
+        self._runtime = runtime = Runtime(access, policy, dry_run=dry_run, leadership=self._elector, drains=True)
         self._history = History(runtime, keeping)
         metrics = runtime.journal.metrics
         metrics.include_process()

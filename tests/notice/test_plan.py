@@ -13,7 +13,7 @@ from nodelife.core.model.policy import Policy
 from nodelife.core.model.selector import Selector
 from nodelife.doctor.notices import check_notices
 from nodelife.notice import pods
-from nodelife.notice.mark import Mark, Progress, as_marked, mark_on, marking
+from nodelife.notice.mark import Mark, Progress, mark_on, marking
 from nodelife.notice.plan import Step, excuse_for, plan, room_for_maintenance
 from nodelife.notice.pods import Budget, Requirement, Resident
 from nodelife.notice.reading import EventType, as_message, notices_of
@@ -33,9 +33,13 @@ def showing(message, condition=AKS, status="True", node=BARE):
     return replace(node, notice_conditions=(*others, Condition(condition, status, "", message)))
 
 
-def planned(node, now=NOW, policy=Policy(), may_drain=True, is_silent=False):  # noqa: B008
-    excuse = excuse_for(node, eligibility_of(node, policy), may_drain=may_drain, is_silent=is_silent)
+def planned(node, now=NOW, policy=Policy(), is_silent=False):  # noqa: B008
+    excuse = excuse_for(node, eligibility_of(node, policy), policy, is_silent=is_silent)
     return plan(node, excuse, LEAD, now)
+
+
+def as_marked(node, mark):
+    return marking(node, mark).applied_to(node)
 
 
 def closed(message, condition=AKS):
@@ -132,7 +136,8 @@ IGNORED = replace(BARE, labels={"nodelife.io/ignore": "true"})
     ("node", "how", "step"),
     [
         (BARE, {"policy": Policy(own_node="node")}, Step.CLOSE),
-        (BARE, {"may_drain": False}, Step.DECLINE),
+        (BARE, {"policy": Policy(drain=False)}, Step.DECLINE),
+        (BARE, {"policy": Policy(release=False)}, Step.DECLINE),
         (IGNORED, {}, Step.DECLINE),
         (replace(BARE, provider_id=""), {"policy": Policy(own_node="node")}, Step.DECLINE),
         (BARE, {"policy": Policy(selector=Selector.parse("a=b"))}, Step.REPORT),
@@ -149,7 +154,7 @@ def test_who_is_drained_for_a_terminate_and_when_the_agent_need_not_wait(node, h
     ("message", "condition"), [(scheduled("Reboot", 500), AGENT_CONDITION), (scheduled("Terminate", 300), AKS)]
 )
 def test_nothing_is_declined_that_no_user_waits_for_at_the_agent(message, condition):
-    assert planned(showing(message, condition), may_drain=False).step is Step.REPORT
+    assert planned(showing(message, condition), policy=Policy(drain=False)).step is Step.REPORT
 
 
 def test_a_tenth_of_the_nodes_or_one_are_closed_for_maintenance():

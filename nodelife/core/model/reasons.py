@@ -51,3 +51,12 @@ class Reason(StrEnum):
     WRONG_ID = "WrongID"
     INTERNAL_ERROR = "InternalError"
     WRITE_FAILED = "WriteFailed"
+
+    ANNOUNCED = "Announced"
+    NOTICE_UNCLEAR = "NoticeUnclear"
+    DRAIN_LIMIT = "DrainLimit"
+    DRAINING = "Draining"
+    DRAIN_BLOCKED = "DrainBlocked"
+    DRAIN_FAILED = "DrainFailed"
+    DRAINED = "Drained"
+    NOTICE_OVER = "NoticeOver"
