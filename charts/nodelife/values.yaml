@@ -91,7 +91,7 @@ serviceAccount:
   name: "" # The name of the other objects, unless set.
 
 rbac:
-  explain: true # Lets `explain`, `status` and `doctor`, run inside the pod, list pods, disks and disruption budgets.
+  explain: true # Lets `explain`, `status` and `doctor`, run inside the pod, list pods, disks, budgets and Events.
 
 # Lets the controller reach only DNS, HTTPS, the API server, the kubelets and the managed identity's endpoint.
 networkPolicy:

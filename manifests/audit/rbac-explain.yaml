@@ -23,3 +23,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodelife-explain}
 subjects:
 - {kind: ServiceAccount, name: nodelife, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels: {app.kubernetes.io/name: nodelife}
+  name: nodelife-explain
+  namespace: default
+rules:
+- apiGroups: ['']
+  resources: [events]
+  verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels: {app.kubernetes.io/name: nodelife}
+  name: nodelife-explain
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodelife-explain}
+subjects:
+- {kind: ServiceAccount, name: nodelife, namespace: kube-system}

@@ -45,7 +45,7 @@ metadata:
 rules:
 - apiGroups: ['']
   resources: [events]
-  verbs: [create]
+  verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -57,7 +57,7 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [nodelife]
-  verbs: [get, patch, update]
+  verbs: [get, update]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]

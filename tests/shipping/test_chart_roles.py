@@ -2,9 +2,9 @@
 
 import pytest
 
-from nodelife.core.model.node import INSTANCE_ANNOTATION, OUT_OF_SERVICE
+from nodelife.core.model.node import INSTANCE_ANNOTATION, LEAVING, OUT_OF_SERVICE, PAUSED_ANNOTATION
 from nodelife.history.store import RECORDS
-from nodelife.sandbox.workloads import PODS, run_pod
+from nodelife.sandbox.workloads import PODS, is_evicted, run_pod
 from tests.support.helm import template
 from tests.support.manifests import (
     await_policy,
@@ -76,12 +76,36 @@ def test_the_role_only_finds_machines_by_uuid_and_releases_a_stopped_one(sandbox
     assert sandbox.api.node(stopped.hostname)["spec"]["unschedulable"]
 
 
+def test_the_agents_notice_drains_a_node_once_the_pause_on_the_releases_namespace_is_lifted(sandbox):
+    doomed, _ = sandbox.live(sandbox.cloud.scale_set("pool", 2))
+    namespace = f"/api/v1/namespaces/{make_namespace(sandbox, NAMESPACE)}"
+    sandbox.callback(sandbox.api.patch, namespace, {"metadata": {"annotations": None}})
+    sandbox.api.patch(namespace, {"metadata": {"annotations": {PAUSED_ANNOTATION: "true"}}})
+    agent = {"enabled": True, "hostNetwork": False, "metadataUrl": sandbox.metadata.url(doomed)}
+    agent["nodeSelector"] = {"kubernetes.io/hostname": doomed.hostname}
+    install(sandbox, template(RELEASE, NAMESPACE, role="replace", dryRun=False, replicas=1, agent=agent))
+    secret = {"metadata": {"name": "nodelife-azure"}, "stringData": {"azure.json": sandbox.cloud_config.read_text()}}
+    sandbox.api.post(f"{namespace}/secrets", secret)
+    run_pod(sandbox.api, "web", doomed.hostname)
+    sandbox.run_workloads()
+
+    event = sandbox.metadata.announce("Terminate", [doomed], 600)
+
+    eventually(lambda: "AdvanceNotice" in sandbox.event_reasons(doomed), "the report of the notice")
+    assert not is_evicted(sandbox.api, "web")
+    sandbox.api.patch(namespace, {"metadata": {"annotations": None}})
+    eventually(lambda: (doomed, event.id) in sandbox.metadata.approvals, "the agent's approval")
+    assert sandbox.api.get(f"{PODS}/web") is None and LEAVING.key in sandbox.api.taints(doomed.hostname)
+
+
 def test_every_optional_object_is_valid_and_none_is_in_kube_system(sandbox):
     on = {"enabled": True}
     monitoring = on | {"labels": {"release": "theirs"}, "dashboard": on, "disabledAlerts": ["NodelifeMassRelease"]}
     networking = on | {"metricsFrom": [{"podSelector": {}}], "extraEgress": [{"ports": [{"port": 3128}]}]}
     values = {"role": "beside", "dryRun": False, "monitoring": monitoring, "networkPolicy": networking}
-    values |= {"agent": on | {"hostNetwork": False, "metadataUrl": "http://127.0.0.1:9"}}
+    values |= {
+        "agent": on | {"hostNetwork": False, "metadataUrl": sandbox.metadata.url(*sandbox.cloud.plain_vms("vm", 1))}
+    }
     objects = template(RELEASE, make_namespace(sandbox, NAMESPACE), **values)
     objects += template(RELEASE, NAMESPACE, hooks=True, **values)
     install_operator_kinds(sandbox)

@@ -47,6 +47,7 @@ def test_the_base_grants_exactly_the_verbs_in_use():
 
     assert rights_in(build(MANIFESTS / "base")) == {
         for_doctor,
+        ("list", "", "events", "default", ""),  # For `explain`.
         *((p.verb, p.group, p.resource, p.namespace, p.name) for p in used),
     }
 

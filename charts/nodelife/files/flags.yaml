@@ -10,6 +10,7 @@ reconcile:
   --confirm-after: value
   --context: value
   --detach-wait: value
+  --drain-lead: value
   --dry-run: switch
   --evict-stopped: switch
   --history: switch
@@ -21,9 +22,12 @@ reconcile:
   --max-deletions-per-hour: value
   --min-node-age: value
   --no-delete: switch
+  --no-drain: switch
+  --no-knock: switch
   --no-release: switch
   --node-selector: value
   --output: value
+  --pause-namespace: value
   --silence: value
   --timeout: value
   --unwitnessed-wait: value
@@ -39,6 +43,7 @@ run:
   --confirm-after: value
   --context: value
   --detach-wait: value
+  --drain-lead: value
   --dry-run: switch
   --evict-stopped: switch
   --history: switch
@@ -54,8 +59,11 @@ run:
   --max-deletions-per-hour: value
   --min-node-age: value
   --no-delete: switch
+  --no-drain: switch
+  --no-knock: switch
   --no-leader-elect: switch
   --no-release: switch
   --node-selector: value
+  --pause-namespace: value
   --silence: value
   --unwitnessed-wait: value

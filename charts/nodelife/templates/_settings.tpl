@@ -7,6 +7,9 @@
 {{- define "nodelife.settings" -}}
 {{- $name := include "nodelife.name" . }}
 {{- $hasOwnNamespace := ne .Release.Namespace "kube-system" }}
+{{- if $hasOwnNamespace }}
+pause-namespace: {{ .Release.Namespace | quote }}
+{{- end }}
 {{- if eq .Values.role "only" }}
 bind-by-uuid: true
 {{- end }}

@@ -22,6 +22,8 @@
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+{{ include "nodelife.grant" (list . "explain" "default") }}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
 {{- end }}
 
 {{- if .Values.history.enabled }}
@@ -44,14 +46,14 @@
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- end }}
 {{ include "nodelife.grant" (list . "events" "default") }}
-  # Events about Nodes live in this namespace.
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # Events about Nodes live in this namespace. `explain` reads them back, to name a webhook that refuses a write.
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
 {{- if eq .Values.kind "Deployment" }}
 {{ include "nodelife.grant" (list . "leader" .Release.Namespace) }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ include "nodelife.name" . | quote }}]
-    verbs: [get, patch, update]
+    verbs: [get, update]
   # Kubernetes cannot limit this verb by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 {{- end }}
