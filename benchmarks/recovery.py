@@ -32,20 +32,32 @@ def deleting(bench: Bench) -> Figures:
 
 
 def stopped(bench: Bench) -> Figures:
-    pool, _ = _go_dark(bench)
-    return _power_off(bench, pool, "deallocated")
+    pool, died_at = _go_dark(bench)
+    bench.live += pool.doomed  # Their Nodes must stay.
+    for vm in pool.doomed:
+        vm.power = "deallocated"
+    return _moves(pool, died_at)
 
 
 def hung(bench: Bench) -> Figures:
-    """They hang for two minutes. The clock starts at their power-off, just after a check by the controller."""
+    """They hang for two minutes. Each one's clock starts at its power-off, just after the controller has read it."""
     pool, _ = _go_dark(bench)
+    bench.live += pool.doomed
     bench.idle(_HUNG_SECONDS)
-    requests, scale_set = bench.world.arm.requests, pool.doomed[0].owner.id.lower()
-    seen = len(requests)
-    bench.until(lambda: any(r.path.startswith(scale_set) for r in requests[seen:]), bench.timeout, "a check")
     if any(pod.deleted_at for pod in pool.first()):
         raise RuntimeError("a pod was deleted from a machine that was only hung")
-    return _power_off(bench, pool, "stopped")
+    requests, off_at = bench.world.arm.requests, {}
+    seen = len(requests)
+
+    def power_off_those_just_read() -> bool:
+        paths = {request.path for request in requests[seen:] if request.status}
+        for app, vm in zip(_WORKLOADS, pool.doomed, strict=True):
+            if app not in off_at and paths & {vm.id.lower(), vm.id.lower().rpartition("/")[0]}:
+                vm.power, off_at[app] = "stopped", time.monotonic()
+        return len(off_at) == len(_WORKLOADS)
+
+    bench.until(power_off_those_just_read, bench.timeout, "a read of each hung machine")
+    return {key: value for app in _WORKLOADS for key, value in pool.move(app, off_at[app]).items()} | pool.mishaps()
 
 
 def node_deleted_first(bench: Bench) -> Figures:
@@ -85,13 +97,6 @@ def _go_dark(bench: Bench) -> tuple[Pool, float]:
     pool.settle()
     bench.world.kubelets.stall(pool.doomed, Answer.DARK, last_heartbeat_now=True)
     return pool, time.monotonic()
-
-
-def _power_off(bench: Bench, pool: Pool, power: str) -> Figures:
-    bench.live += pool.doomed  # Their Nodes must stay.
-    for vm in pool.doomed:
-        vm.power = power
-    return _moves(pool, time.monotonic())
 
 
 def _moves(pool: Pool, since: float) -> Figures:

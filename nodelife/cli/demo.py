@@ -54,8 +54,9 @@ def demo(keep: bool, skip_tour: bool) -> None:
         signal.signal(number, _interrupt_once)
     screen = Screen()
     screen.say(
-        "Starting a real Kubernetes control plane on loopback. Its kubelets, its disks, its cloud-controller-manager "
-        f"and Azure are simulated. To save time, a Node is marked not Ready after {NODE_GRACE_SECONDS}s here, not 50s."
+        "Starting a real Kubernetes control plane on loopback. Its 48 kubelets, its disks, "
+        "its cloud-controller-manager and Azure are simulated. To save time, a Node is marked not Ready after "
+        f"{NODE_GRACE_SECONDS}s here, not 50s."
     )
     with site(screen.say) as place, World(place) as world:
         with progress("Starting") as shown:
@@ -114,11 +115,13 @@ def _things_to_try(database: str) -> dict[str, list[str]]:
             f"kubectl -n {RELEASE} logs -l app.kubernetes.io/name=nodelife --tail=20",
             f"helm upgrade {release} --reset-then-reuse-values --set dryRun=false --wait",
         ],
-        "Break things, one at a time. nodelife takes about 20s to act. The first Node has the database:": [
-            f"nodelife play delete {database}",
+        "Break things, one at a time. The first Node has the database. `nodelife play --help` has more:": [
+            f"nodelife play preempt {database}",
             "kubectl get pods -o wide --watch",
+            "nodelife play delete spare000000",
+            "nodelife play hang build-1",
+            "nodelife explain build-1",
             "nodelife play stop build-1",
-            "nodelife play lie && nodelife play stall spare000000",
             "nodelife play undo",
             "nodelife history",
         ],

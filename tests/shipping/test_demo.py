@@ -83,7 +83,8 @@ def test_the_demo_checks_every_outcome_and_keep_leaves_a_sandbox_to_try(tmp_path
 
     with kept_sandbox(tmp_path_factory, "--keep") as visitor:
         assert "Every outcome was as it should be" in visitor.shown
-        assert re.search(r"ok +\d+s  the database runs on web\d+, with its disk", visitor.shown)
+        for app in ("database", "queue"):
+            assert re.search(rf"ok +\d+s  the {app} runs on \S+, with its disk", visitor.shown)
         assert "status 51" in visitor.pastes("nodelife orphans")
         assert "spot000000" in visitor.pastes("nodelife history")
 
@@ -100,7 +101,7 @@ def test_the_printed_commands_lead_to_a_live_install_that_moves_the_database(tmp
 
         visitor.pastes("helm upgrade")
         first_node = visitor.field("pod database-0", ".spec.nodeName")
-        visitor.pastes("nodelife play delete")
+        visitor.pastes("nodelife play preempt")
         visitor.types("kubectl wait --for=delete node/spare000001 --timeout=120s")
         visitor.types(f"kubectl wait --for=delete node/{first_node} --timeout=120s")
         visitor.types("kubectl wait --for=condition=Ready pod/database-0 --timeout=120s")
@@ -114,7 +115,7 @@ def test_the_printed_commands_lead_to_a_live_install_that_moves_the_database(tmp
 
 def test_ctrl_c_in_the_middle_leaves_nothing_behind(tmp_path):
     demo = start_demo(tmp_path)
-    read_until(demo, "nodelife is watching")
+    read_until(demo, "1. Azure gives")
 
     assert interrupt(demo, tmp_path) == 130
 

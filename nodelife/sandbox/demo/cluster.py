@@ -20,6 +20,9 @@ from nodelife.sandbox.world import World, wait_until
 
 NODE_GRACE_SECONDS = 25
 RELEASE = "nodelife"  # The name and the namespace of the Helm release that the demo suggests.
+APPS_WITH_DISKS = ("database", "queue")
+APPS = ("shop", "ledger", *APPS_WITH_DISKS)
+_DEDICATED = {"key": "dedicated", "value": "build", "effect": "NoSchedule"}
 _A_YEAR = 365 * 24 * 3600
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
@@ -39,6 +42,9 @@ class DemoCluster:
         world.api.post(_CRDS, yaml.safe_load((files(__package__) / "crd.yaml").read_text()))
         deploy(world.api, "StatefulSet", "database", prefer=self.spot[0].hostname, with_disk=True)
         deploy(world.api, "Deployment", "shop", prefer=self.spot[1].hostname)
+        queue_vm, ledger_vm = (vm.hostname for vm in self.standalone)
+        deploy(world.api, "StatefulSet", "queue", prefer=queue_vm, with_disk=True, tolerations=[_DEDICATED])
+        deploy(world.api, "StatefulSet", "ledger", prefer=ledger_vm, tolerations=[_DEDICATED])
 
     def node_of(self, app: str) -> str | None:
         return next((pod.node for pod in self.world.pods.running(app)), None)
@@ -93,4 +99,4 @@ def _drop_filler_labels(node: Json) -> None:
 
 def _dedicate(node: Json) -> None:
     _drop_filler_labels(node)
-    node["spec"]["taints"] = [{"key": "dedicated", "value": "build", "effect": "NoSchedule"}]
+    node["spec"]["taints"] = [_DEDICATED]

@@ -74,7 +74,7 @@ class Stage:
         reason = f" ({line['reason']})" if "reason" in line else ""
         self._narrator.aside("log:", f"{event}: {line['node']}{reason}. {line.get('message', '')}")
 
-    def command(self, *words: str, columns: int) -> None:
+    def command(self, *words: str, columns: int, status: int = 0) -> None:
         """Runs nodelife as an operator would, and shows what it prints."""
         world, typed = self._world, " ".join(["nodelife", *words])
         self._narrator.aside("$", typed)
@@ -90,7 +90,7 @@ class Stage:
         )
         for line in run.stdout.splitlines():
             self._narrator.output(line)
-        if run.returncode:
+        if run.returncode != status:
             raise TourFailed(f"`{typed}` exited with status {run.returncode}: {excerpt(run.stderr)}")
 
     def _failure(self, what: str) -> TourFailed:
