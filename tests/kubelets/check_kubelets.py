@@ -10,6 +10,7 @@ from nodelife.sandbox.workloads import deploy
 from nodelife.sandbox.world import site
 from tests.kubelets.host import enter_private_network, require_root_and_programs
 from tests.kubelets.machine import IMAGE, Machine
+from tests.support.records import install_records, specs
 from tests.support.sandbox import Sandbox, eventually
 
 # Without a knock, nodelife acts once Kubernetes calls the Node not Ready, which takes up to a minute.
@@ -96,3 +97,60 @@ def test_a_dead_machines_workload_runs_on_another_kubelet(sandbox, machines):
     assert writer.writes(victim)[-1] < writer.writes(survivor)[0]
     sandbox.await_deletion(victim.vm)
     assert sandbox.present([survivor.vm])
+
+
+def deny_a_cut_off_machine(sandbox, machines, *flags):
+    """Azure denies a machine that only lost the API server. Returns the controller, and how long two wrote."""
+    victim, survivor = machines
+    writer = Writer(sandbox, victim)
+    controller = sandbox.run(*flags)
+
+    await_heartbeat(sandbox, victim)
+    victim.cut_off_from_api_server()
+    sandbox.cloud.delete(victim.vm)
+    time.sleep(_DENIAL_SECONDS)
+
+    first, second = writer.writes(victim), writer.writes(survivor)
+    assert now() - first[-1] < 10, "the container on the cut-off machine stopped writing"
+    overlap = first[-1] - second[0] if second else 0
+    print(f"\nWith {' '.join(flags) or 'the knock'}, two containers wrote for {overlap:.1f} of {_DENIAL_SECONDS} s.")
+    return controller, overlap
+
+
+def test_no_second_writer_starts_when_azure_denies_a_machine_whose_kubelet_answers(sandbox, machines):
+    controller, overlap = deny_a_cut_off_machine(sandbox, machines)
+
+    assert overlap == 0
+    assert controller.metric("nodes", reason="KubeletAnswers") == 1
+    assert sandbox.writes("pods") == sandbox.writes("nodes") == []
+
+
+def test_without_the_knock_the_same_schedule_gives_two_writers(sandbox, machines):
+    _, overlap = deny_a_cut_off_machine(sandbox, machines, "--no-knock")
+
+    assert overlap > 0
+
+
+def test_a_restored_node_is_reported_as_not_whole_and_a_kubelet_restart_mends_it(sandbox, machines):
+    victim, _ = machines
+    csi_node = f"/apis/storage.k8s.io/v1/csinodes/{victim.name}"
+    install_records(sandbox)
+    sandbox.run("--history")
+    assert sandbox.api.get(csi_node)
+
+    sandbox.api.send("DELETE", f"/api/v1/nodes/{victim.name}")
+    eventually(lambda: victim.name in specs(sandbox) and not sandbox.api.get(csi_node), "a record, and no CSINode")
+    said = sandbox.nodelife("restore", victim.name, "--yes", expect=3).stdout
+
+    print(f"\n{said}")
+    assert "heartbeating again" in said
+    assert "no CSINode" in said
+    assert "systemctl restart kubelet" in said
+    eventually(victim.is_ready, "a Ready Node")
+    await_heartbeat(sandbox, victim)
+    assert not sandbox.api.get(csi_node), "the kubelet made its CSINode again without a restart"
+
+    victim.restart_kubelet()
+    eventually(lambda: sandbox.api.get(csi_node), "a new CSINode")
+    (owner,) = sandbox.api.get(csi_node)["metadata"]["ownerReferences"]
+    assert owner["uid"] == sandbox.api.node(victim.name)["metadata"]["uid"]
