@@ -27,6 +27,7 @@ class Emptying:
     next_pass: float = -math.inf
     is_busy: bool = False
     is_empty: bool | None = None  # None until a list has told.
+    has_refusals: bool = False  # In the last pass.
     blocked: dict[str, list[str]] = field(default_factory=dict)  # The pods that each budget holds back.
     failure: str = ""
 

@@ -60,6 +60,8 @@ class Evictions:
         """Begins the passes that are due. First passes have a list of their own, so that they wait for no other."""
         now = self._tasks.clock()
         due = [_Pass(c, e) for c in courses if (e := c.emptying) and not e.is_busy and e.next_pass <= now]
+        if self._queue:  # Queued evictions come before a list that would only show whether pods have ended.
+            due = [one for one in due if not one.emptying.passes or one.emptying.has_refusals]
         for are_first in {True, False} - self._listing:
             if batch := [one for one in due if (one.emptying.passes == 0) == are_first]:
                 self._listing.add(are_first)
@@ -101,7 +103,7 @@ class Evictions:
             rank = not mark.type.is_final, not pod.has_disk, mark.deadline, next(self._order)
             heapq.heappush(self._queue, (rank, one, pod))
         if not one.open:
-            emptying.blocked = {}
+            emptying.blocked, emptying.has_refusals = {}, False
             self._end(one)
 
     def _work(self) -> Task[None]:
@@ -139,6 +141,7 @@ class Evictions:
     def _conclude(self, one: _Pass) -> Task[None]:
         """The API server's refusal does not always name the budget, so the budgets are read."""
         self._telling.moved(one.course, one.evicted, one.deleted)
+        one.emptying.has_refusals = bool(one.refused)
         held = [pod for pod, error in one.refused if error.status in _MAY_BE_A_BUDGET]
         budgets, failure = [], ""
         try:
@@ -157,6 +160,7 @@ class Evictions:
     def _end(self, one: _Pass, failure: str = "") -> None:
         emptying, mark, now = one.emptying, one.emptying.mark, self._now()
         emptying.passes, emptying.is_busy, emptying.failure = emptying.passes + 1, False, failure
+        emptying.has_refusals |= bool(failure)
         rest = _LONGEST_REST if emptying.is_empty else min(_LONGEST_REST, max(_SHORTEST_REST, emptying.passes / 10))
         if 0 < (until_budgets_yield := pods.budgets_yield_at(mark) - now.cluster) < rest:
             rest = until_budgets_yield
