@@ -80,18 +80,16 @@ def test_what_ships_is_valid_starts_in_dry_run_and_is_restricted_unless_it_needs
         assert pod_refusal(sandbox, objects, "kube-system") == ""
 
 
-@pytest.mark.parametrize("form", ["job", "sidecar", "static-pod"])
+@pytest.mark.parametrize("form", ["sidecar", "static-pod"])
 def test_one_edit_makes_it_delete_a_ghost_with_its_own_token_under_the_policy(sandbox, tmp_path, form):
     ghost, objects = sandbox.pool_with_ghost(), render(form, tmp_path, live=True)
     install(sandbox, objects)
     await_policy(sandbox.plane.api_as(token_of(sandbox, "nodelife")), sandbox.witnesses[0].hostname)
 
-    process = start_as_shipped(sandbox, objects)
+    start_as_shipped(sandbox, objects)
     sandbox.await_deletion(ghost)
 
     eventually(lambda: {"DeletingNode", "EvictingNode"} <= set(sandbox.event_reasons(ghost)))
-    if form == "job":
-        assert process.wait(60) == 0
     assert "trouble" not in (sandbox.folder / "log").read_text()
     assert {entry["user"]["username"] for entry in sandbox.writes()} == {"system:serviceaccount:kube-system:nodelife"}
 

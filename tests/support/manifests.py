@@ -114,7 +114,7 @@ def make_namespace(sandbox, name, level="restricted"):
 def pod_refusal(sandbox, objects, namespace):
     """What the API server has against the workload's pod."""
     template = pod_of(objects)
-    pod = {"metadata": {"name": "nodelife", "labels": template["metadata"]["labels"]}, "spec": template["spec"]}
+    pod = {"metadata": {"name": "trial", "labels": template["metadata"]["labels"]}, "spec": template["spec"]}
     return refusal(sandbox.api.post, f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
 
 
