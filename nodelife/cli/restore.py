@@ -82,7 +82,7 @@ def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str], *, as_j
 
 
 def _mend(plan: "Plan", missing: dict[str, str]) -> str | None:
-    return kubelet_restart(plan.node, plan.answer.machine.id) if missing.keys() & {"heartbeat", "CSINode"} else None
+    return kubelet_restart(plan.node, plan.machine.id) if missing.keys() & {"heartbeat", "CSINode"} else None
 
 
 def _left_out(plan: "Plan") -> list[str]:
@@ -90,7 +90,7 @@ def _left_out(plan: "Plan") -> list[str]:
 
 
 def _print_plan(screen: Screen, plan: "Plan", now: float) -> None:
-    node, record, machine = plan.node, plan.record, plan.answer.machine
+    node, record, machine = plan.node, plan.record, plan.machine
     who = "nodelife" if record.outcome is Fate.DELETED else "someone else"
     deleted = f"{format_duration(now - record.removed_at)} ago, by {who}." if record.removed_at else "Not on record."
     sections = {
@@ -116,7 +116,7 @@ def _as_json(plan: "Plan", missing: dict[str, str], *, created: bool) -> dict[st
     return {
         "name": node.name,
         "providerID": node.provider_id,
-        "vmID": plan.answer.machine.vm_id,
+        "vmID": plan.machine.vm_id,
         "podCIDRs": node.pod_cidrs,
         "labels": dict(node.labels),
         "taints": [str(taint) for taint in node.taints],

@@ -1,7 +1,7 @@
 """How one record is shown, as a story and as JSON."""
 
 from nodelife.cli.screen import Screen
-from nodelife.core.model.answers import Read
+from nodelife.core.model.answers import KNOCK, Read
 from nodelife.core.text import count, format_duration, format_timestamp
 from nodelife.history.causes import describe_cause
 from nodelife.history.record import Fate, Record, Request, Verdict, encode_record
@@ -13,7 +13,7 @@ _CAME_BACK = "It came back: its kubelet returned, or its machine was found runni
 _WOULD = {Fate.DRAINED: "would drain", Fate.RELEASED: "would release", Fate.DELETED: "would delete"}
 _AUDIT = {
     None: "",
-    Verdict.PENDING: "Not yet judged: the machine is read again some minutes after the deletion.",
+    Verdict.PENDING: "Not yet judged: that takes some minutes from when the Node has left, and then proof.",
     Verdict.CLEARED: "Cleared: the deletion left no running machine without a Node.",
     Verdict.WRONG: "Wrong deletion: the machine still runs, and has no Node.",
     Verdict.RESOLVED: "The deletion was wrong. Since then the Node has come back, or the machine has stopped running.",
@@ -80,8 +80,8 @@ def _audit(record: Record) -> str:
 
 
 def _request(number: int, request: Request) -> str:
-    if request.operation == "knock":
-        return f"{number}. {request.purpose}: knock at {request.resource}: {request.code}"
+    if request.operation == KNOCK:
+        return f"{number}. {request.purpose} at {request.resource}: {request.code}"
     read = Read(request.operation, request.resource, request.status, request.code, 0, 0)
     return f"{number}. {request.purpose}: {read}" + (f" (request {request.request_id})" if request.request_id else "")
 

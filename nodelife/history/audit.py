@@ -1,225 +1,208 @@
-"""Follows the machine of each deleted Node, to catch a deletion that left it running."""
+"""Follows the machine of each deleted Node, to catch a deletion that left it running.
 
-from collections import Counter
-from collections.abc import Callable
+The audit asks nothing itself. It opens an inquiry, in which the controller reads Azure and knocks as for any silent
+Node, and closes it once the answers allow a verdict. A first, short inquiry only puts the machine's state on record.
+"""
+
+import dataclasses
+import math
 from dataclasses import dataclass
-from functools import partial
 
 from msgspec.structs import replace
 
 from nodelife.controller.loop import Controller
-from nodelife.controller.tasks import Task, sleep_until
-from nodelife.controller.telemetry.listener import Finding, Listener
-from nodelife.core.backoff import LONGEST_DELAY, doubling
-from nodelife.core.eligibility import eligibility_of
-from nodelife.core.errors import UnknownInstanceState
-from nodelife.core.model.answers import Answer, Deferred, Entry, Exists, Gone, Unknown
-from nodelife.core.model.ids import MachineId, Scope
+from nodelife.controller.state import NodeState
+from nodelife.core.backoff import LONGEST_DELAY
+from nodelife.core.eligibility import Eligibility
+from nodelife.core.evidence import Present
+from nodelife.core.model.ids import MachineId
+from nodelife.core.model.node import Node
+from nodelife.core.permit import CAUTIOUS_WAIT
 from nodelife.core.text import format_duration
-from nodelife.history.reading import Question, Reader
+from nodelife.history.merge import AUDIT
 from nodelife.history.record import Fate, Record, Verdict
-from nodelife.history.recorder import moment, news_of, requests_from
-from nodelife.history.verdicts import closed, may_be_running, verdict_on, with_answer
+from nodelife.history.recorder import Note, moment, requests_from
+from nodelife.history.verdicts import acquittal, seen, verdict_on, with_facts
 
-_TICK = 1.0
-_GATHER_FIRST, _GATHER_LATER = 8.0, 30.0  # How long a read waits for others of its scope, to share a list with them.
-_LONGEST_YIELD = 4.0  # To silent Nodes. After that it makes do with what the limiter leaves it.
+# Inquiries share Azure's budget with silent Nodes. So they begin in batches, which share lists and witnesses.
+_BATCH, _BETWEEN_BATCHES, _MOST_OPEN = 100, 15.0, 500
+_LONGEST_YIELD = 30.0
+_USUAL_INQUIRY = CAUTIOUS_WAIT + 15.0  # Enough for a proof with witnesses, even where knocks are blind.
 _MOST_FOLLOWED = 10_000
-_MOST_FAILURES = 300  # About a day.
-_SCOPES_AT_ONCE = 4
+_GIVE_UP_AFTER = 86400.0
 
 
 @dataclass(slots=True)
 class _Followed:
-    """Its machine may be read from `due` on, and must be by `latest`. These times are on the steady clock."""
+    """Its times are on the steady clock. `due` is when the next inquiry may open, or when this one did."""
 
     record: Record
     removed_at: float
-    due: float = 0
-    latest: float = 0
-    failures: int = 0
-
-    @property
-    def awaits_first_read(self) -> bool:
-        return self.record.outcome is Fate.DELETED_BY_OTHER and self.record.times.checked is None
+    due: float
+    inquiry: NodeState | None = None
+    was_terminating: bool = False
 
 
-class Audit(Listener):
-    """Reads a machine soon after its Node is deleted, and judges it `after` seconds later."""
+class Audit:
+    """Judges each deletion `after` seconds later. Only the leader does."""
 
-    def __init__(
-        self, controller: Controller, reader: Reader, note: Callable[[Record], None], after: float, *, dry_run: bool
-    ) -> None:
-        self._controller, self._tasks = controller, controller.tasks
-        self._view, self._journal = controller.view, controller.journal
-        self._reader, self._note, self._after, self._dry_run = reader, note, after, dry_run
+    def __init__(self, controller: Controller, note: Note, after: float) -> None:
+        self._controller, self._view, self._journal = controller, controller.view, controller.journal
+        self._note, self._after, self._clock = note, after, controller.tasks.clock
         self._followed: dict[MachineId, _Followed] = {}
-        self._reading: set[Scope] = set()
-        self._hurried = False
+        self._next_batch_at = -math.inf
 
-    def deleted(self, finding: Finding) -> None:
-        """nodelife's own deletions are judged too. Their proof stands in for the first read."""
-        if not self._dry_run:
-            self._begin(finding, news_of(finding, Fate.DELETED, self._view.now(), dry_run=False))
-
-    def deleted_by_other(self, finding: Finding) -> None:
-        record = news_of(finding, Fate.DELETED_BY_OTHER, self._view.now(), dry_run=self._dry_run)
-        self._journal.metrics.deleted_by_others.inc()
-        fields = _fields(record) | {"heartbeating": finding.silent_since is None, "cause": record.cause or None}
-        self._journal.log.info("deleted by someone else", **fields)
-        self._begin(finding, record)
-
-    def resume(self, record: Record) -> None:
-        """Takes up an audit that an earlier leader left open."""
-        machine_id, now = record.machine_id, self._view.now()
-        if machine_id and record.removed_at and machine_id not in self._followed:
-            self._follow(machine_id, _Followed(record, now.steady - max(0, now.cluster - record.removed_at)))
-
-    def begin_late(self, record: Record) -> None:
-        """For a Node that went while nodelife was not watching."""
-        if record.machine_id and record.machine_id not in self._followed:
-            self._note(pending := replace(record, audit=Verdict.PENDING))
+    def begin(self, record: Record) -> None:
+        if record.machine_id:
+            self._note(pending := replace(record, audit=Verdict.PENDING).outline())
             self.resume(pending)
 
-    def hurry(self) -> None:
-        """Before an exit: no read waits for others any more."""
-        self._hurried = True
+    def resume(self, record: Record) -> None:
+        """Takes up the audit of a record that is pending or wrong."""
+        machine_id, now = record.machine_id, self._view.now()
+        if not (machine_id and record.removed_at) or len(self._followed) >= _MOST_FOLLOWED:
+            return
+        if other := self._followed.get(machine_id):
+            if other.record.node.uid == record.node.uid:
+                return
+            earlier, later = sorted((other.record, record), key=lambda one: one.removed_at or 0)
+            self._acquit(earlier, has_same_uuid=earlier.node.system_uuid == later.node.system_uuid != "")
+            if later is other.record:
+                return
+            self._drop(machine_id)
+        removed_at = now.steady - max(0, now.cluster - record.removed_at)
+        is_unread = record.instance != "gone" and record.times.checked is None and record.outcome is not Fate.DELETED
+        self._followed[machine_id] = _Followed(record, removed_at, removed_at + (0 if is_unread else self._after))
 
     @property
     def busy(self) -> bool:
-        return bool(self._reading or self._due_scopes())
+        """Whether an inquiry is due, or may still end soon."""
+        now = self._clock()
+        return any(
+            now < item.due + _USUAL_INQUIRY and not item.inquiry.read_setback if item.inquiry else item.due <= now
+            for item in self._followed.values()
+        )
 
-    def run(self) -> Task[None]:
-        while True:
-            yield from sleep_until(self._tasks.clock() + _TICK)
-            if self._followed and self._view.synced:
-                self._close_those_with_a_node()
-                self._start_reads()
-            wrong = sum(item.record.audit is Verdict.WRONG for item in self._followed.values())
-            self._journal.metrics.live_without_node.set(wrong)
+    def turn(self) -> None:
+        if self._followed and self._controller.deciding:
+            self._follow_the_nodes()
+            for machine_id, item in list(self._followed.items()):
+                if item.inquiry:
+                    self._review(machine_id, item, item.inquiry)
+            self._open_a_batch()
+        wrong = sum(item.record.audit is Verdict.WRONG for item in self._followed.values())
+        self._journal.metrics.live_without_node.set(wrong if self._controller.fence.term is not None else 0)
 
-    def _begin(self, finding: Finding, record: Record) -> None:
-        if finding.machine_id is None or eligibility_of(finding.node, self._view.policy).skip:
-            return
-        if (earlier := self._followed.get(finding.machine_id)) and earlier.record.node.uid != record.node.uid:
-            self._close(finding.machine_id)  # The machine had a Node again, if only for a moment.
-        record = replace(record, audit=Verdict.PENDING, evidence=())
-        self._note(record)
-        self._follow(finding.machine_id, _Followed(record.outline(), self._tasks.clock()))
-
-    def _follow(self, machine_id: MachineId, item: _Followed) -> None:
-        if len(self._followed) < _MOST_FOLLOWED:
-            self._followed[machine_id] = item
-            if item.awaits_first_read:
-                self._plan(item, item.removed_at, _GATHER_FIRST)
-            else:
-                self._plan(item, item.removed_at + self._after, _GATHER_LATER)
-
-    def _plan(self, item: _Followed, due: float, gather: float = 0) -> None:
-        item.due, item.latest = due, due + min(gather, self._after / 4)
-
-    def _close_those_with_a_node(self) -> None:
+    def _follow_the_nodes(self) -> None:
         """A Node that has just registered may not have its providerID yet, but it has its systemUUID."""
-        deleted = {item.record.node.uid for item in self._followed.values()}  # The watch may not have told of it yet.
-        states = [state for state in self._view.states.values() if state.node.uid not in deleted]
-        ids, uuids = (
-            {state.facts.eligibility.machine_id for state in states},
-            {state.node.system_uuid for state in states} - {""},
-        )
+        states = self._view.states
+        deleted = {item.record.node.uid for item in self._followed.values()}
+        others = [state for state in states.values() if state.node.uid not in deleted]
+        ids = {state.facts.eligibility.machine_id for state in others}
+        uuids = {state.node.system_uuid for state in others} - {""}
         for machine_id, item in list(self._followed.items()):
-            has_node = machine_id in ids or item.record.node.system_uuid in uuids
-            if has_node and (item.failures or not item.awaits_first_read):
-                self._close(machine_id)
+            node = item.record.node
+            if (state := states.get(node.name)) and state.node.uid == node.uid:
+                # A finalizer holds the Node, or the watch lags. Its kubelet may return, so the wait has not begun.
+                item.removed_at, item.due = self._clock(), self._clock() + self._after
+                item.was_terminating = state.node.deleting
+            elif item.was_terminating:
+                at, item.was_terminating = moment(self._view.now()), False
+                self._note(replace(item.record, times=replace(item.record.times, deleted=at, updated=at)))
+            elif machine_id in ids or node.system_uuid in uuids:
+                self._acquit(item.record, has_same_uuid=node.system_uuid in uuids)
+                self._drop(machine_id)
 
-    def _close(self, machine_id: MachineId) -> None:
-        record = self._followed.pop(machine_id).record
+    def _acquit(self, record: Record, *, has_same_uuid: bool) -> None:
+        """The machine has a Node again. That is how upgrades go, but nodelife deletes only what it takes for gone."""
+        at = moment(self._view.now())
+        if has_same_uuid and record.outcome is Fate.DELETED and record.audit is not Verdict.WRONG:
+            self._journal.metrics.wrong_deletions.inc()
+            record = replace(record, audit=Verdict.WRONG)
         if record.audit is Verdict.WRONG:
-            self._journal.log.info("live machine has a Node again", **_fields(record))
-        times = replace(record.times, updated=moment(self._view.now()))
-        self._note(replace(record, audit=closed(record), times=times))
+            self._journal.log.info("live machine has a Node again", **log_fields(record))
+        if has_same_uuid:
+            record = seen(record, "exists", "running", at)
+        self._note(replace(record, audit=acquittal(record), times=replace(record.times, updated=at)))
 
-    def _due_scopes(self) -> list[Scope]:
-        now = self._tasks.clock() - _LONGEST_YIELD * (self._controller.has_urgent_work and not self._hurried)
-        due = (key for key, item in self._followed.items() if (item.due if self._hurried else item.latest) <= now)
-        return [scope for scope in dict.fromkeys(key.scope for key in due) if scope not in self._reading]
-
-    def _start_reads(self) -> None:
-        if scopes := self._due_scopes():
-            machine_ids = (state.facts.eligibility.machine_id for state in self._view.states.values())
-            nodes = Counter(machine_id.scope for machine_id in machine_ids if machine_id)
-            waiting = iter(scopes)
-
-            def work() -> Task[None]:
-                for scope in waiting:
-                    yield from self._read(scope, nodes[scope])
-                    self._reading.discard(scope)
-
-            self._reading.update(scopes)
-            for _ in range(_SCOPES_AT_ONCE):
-                self._tasks.spawn(work())
-
-    def _read(self, scope: Scope, nodes: int) -> Task[None]:
-        now = self._tasks.clock()
-        batch = {key: item for key, item in self._followed.items() if key.scope == scope and item.due <= now}
-        ripe = {key for key, item in batch.items() if now >= item.removed_at + self._after}
-        questions = {
-            key: Question(item.due, partial(_needs_exact, item.record, key in ripe)) for key, item in batch.items()
-        }
-        answers = (yield from self._reader.read(scope, questions, nodes)) if batch else {}
-        if self._view.synced:
-            self._close_those_with_a_node()
-        for key, answer in answers.items():
-            if self._followed.get(key) is batch[key]:
-                self._take(key, answer, is_ripe=key in ripe and self._view.synced)
-
-    def _take(self, machine_id: MachineId, answer: Answer, *, is_ripe: bool) -> None:
-        item, now = self._followed[machine_id], self._view.now()
-        if isinstance(answer, Deferred):
-            self._plan(item, answer.retry_at)
-            return
-        if isinstance(answer, Unknown):
-            self._retry(machine_id, answer)
-            return
-        self._journal.recovered(f"the audit of {machine_id.scope}")
-        before, item.failures = item.record, 0
-        may_wait = now.steady < item.removed_at + 2 * self._after
-        verdict = verdict_on(before, answer, may_wait=may_wait) if is_ripe else before.audit
-        item.record = record = replace(with_answer(before, answer, moment(now)), audit=verdict)
-        if verdict != before.audit or before.times.checked is None:
-            self._note(replace(record, evidence=requests_from([Entry(answer.read, "audit")], now)))
-        if verdict is Verdict.WRONG and before.audit is not Verdict.WRONG:
-            self._report(record, now.steady - item.removed_at)
-        if verdict in (Verdict.CLEARED, Verdict.RESOLVED):
-            del self._followed[machine_id]
-        else:
-            again = now.steady + min(LONGEST_DELAY, self._after) if is_ripe else item.removed_at + self._after
-            self._plan(item, again, _GATHER_LATER)
-
-    def _retry(self, machine_id: MachineId, answer: Unknown) -> None:
-        item = self._followed[machine_id]
-        item.failures += 1
-        if item.failures == 1:
-            self._journal.trouble(f"the audit of {machine_id.scope}", UnknownInstanceState(answer.message))
-        self._plan(item, max(answer.retry_at, self._tasks.clock() + doubling(item.failures)), _GATHER_FIRST)
-        if item.failures > _MOST_FAILURES:
-            del self._followed[machine_id]
-
-    def _report(self, record: Record, age: float) -> None:
-        self._journal.metrics.wrong_deletions.inc()
-        who = "nodelife" if record.outcome is Fate.DELETED else "Someone else"
-        message = (
-            f"{who} deleted the Node {format_duration(age)} ago, and its machine still runs. "
-            f"Restart its kubelet, or with --history run `nodelife restore {record.node.name}`."
+    def _open_a_batch(self) -> None:
+        now, followed = self._clock(), self._followed
+        due = sorted(
+            (key for key, item in followed.items() if item.due <= now and not item.inquiry),
+            key=lambda key: followed[key].due,
         )
-        self._journal.log.warning("live machine without a Node", **_fields(record), message=message)
+        if not due or now < self._next_batch_at:
+            return
+        if self._controller.has_urgent_work and now < followed[due[0]].due + _LONGEST_YIELD:
+            return
+        self._next_batch_at = now + min(_BETWEEN_BATCHES, self._after / 4)
+        taken = {state.node.address for state in self._view.states.values()}
+        room = _MOST_OPEN - sum(item.inquiry is not None for item in followed.values())
+        for machine_id in due[: min(_BATCH, room)]:
+            item = followed[machine_id]
+            item.due, item.inquiry = now, self._inquire(item.record, machine_id, taken)
+
+    def _inquire(self, record: Record, machine_id: MachineId, taken: set[str]) -> NodeState:
+        """An address that another Node has `taken` over tells nothing of this machine."""
+        old = record.node
+        address = "" if old.address in taken else old.address
+        node = Node(old.name, old.uid, "", 0, machine_id.resource_id, "Unknown", old.system_uuid)
+        state = self._view.inquire(dataclasses.replace(node, address=address, kubelet_port=old.kubelet_port))
+        # It was not skipped when it left. Without its labels, --node-selector would skip it now.
+        self._view.update(state, dataclasses.replace(state.facts, eligibility=Eligibility(machine_id)))
+        return state
+
+    def _review(self, machine_id: MachineId, item: _Followed, state: NodeState) -> None:
+        now, facts, before, policy = self._view.now(), state.facts, item.record, self._view.policy
+        if true_id := facts.identity.true_id:  # The Node's ID never named its machine, so follow the one that is.
+            self._drop(machine_id)
+            self.resume(replace(before, resource_id=true_id.resource_id))
+            return
+        judged_from, record = item.removed_at + self._after, with_facts(before, facts, moment(now))
+        if item.due < judged_from:
+            is_read = record is not before and not (
+                isinstance(facts.evidence, Present) and not facts.evidence.knows_power
+            )
+            verdict = before.audit if is_read else None
+            again_at, ends_at = judged_from, min(item.due + _USUAL_INQUIRY, judged_from)
+        else:
+            verdict = verdict_on(before, facts, policy, may_wait=now.steady < judged_from + self._after)
+            again_at = now.steady + min(LONGEST_DELAY, self._after)
+            ends_at = item.due + policy.unwitnessed_wait + LONGEST_DELAY
+        if verdict is None and now.steady < ends_at:
+            return
+        self._view.forget(state)
+        item.record, item.due, item.inquiry = replace(record, audit=verdict or before.audit), again_at, None
+        self._tell(before, item, state)
+        has_given_up = item.record.audit is Verdict.PENDING and now.steady > judged_from + _GIVE_UP_AFTER
+        if verdict in (Verdict.CLEARED, Verdict.RESOLVED) or has_given_up:
+            self._drop(machine_id)
+
+    def _tell(self, before: Record, item: _Followed, state: NodeState) -> None:
+        record, now = item.record, self._view.now()
+        if (record.audit, record.instance, record.machine_state) != (
+            before.audit,
+            before.instance,
+            before.machine_state,
+        ):
+            requests = requests_from(state.reads_and_knocks, now)
+            evidence = tuple(replace(request, purpose=f"{AUDIT}, {request.purpose}") for request in requests)
+            self._note(replace(record, evidence=evidence, times=replace(record.times, updated=moment(now))))
+        if record.audit is Verdict.WRONG and before.audit is not Verdict.WRONG:
+            self._journal.metrics.wrong_deletions.inc()
+            who = "nodelife deleted the Node" if record.outcome is Fate.DELETED else "The Node was deleted"
+            message = (
+                f"{who} {format_duration(now.steady - item.removed_at)} ago, and its machine still runs. "
+                f"Restart its kubelet, or with --history see `nodelife history {record.node.name}`."
+            )
+            self._journal.log.warning("live machine without a Node", **log_fields(record), message=message)
+        elif record.audit is Verdict.PENDING and state.read_setback:
+            self._journal.log.info("audit undecided", **log_fields(record), message=state.read_setback.message)
+
+    def _drop(self, machine_id: MachineId) -> None:
+        if inquiry := self._followed.pop(machine_id).inquiry:
+            self._view.forget(inquiry)
 
 
-def _needs_exact(record: Record, is_ripe: bool, listed: Exists | Gone) -> bool:
-    """Deleted machines can stay listed, and a list of VMs has no power states, so no finding rests on a list."""
-    if not is_ripe or not may_be_running(record, listed):
-        return False
-    return record.audit is not Verdict.WRONG or (isinstance(listed, Exists) and listed.machine.power is None)
-
-
-def _fields(record: Record) -> dict[str, object]:
+def log_fields(record: Record) -> dict[str, object]:
     return {"node": record.node.name, "uid": record.node.uid, "provider_id": record.resource_id}

@@ -1,17 +1,25 @@
-"""Joins the recorder, the archive and the audit to a controller."""
+"""Joins the recorder, the archive and the audit to a controller, and catches up on what no leader saw."""
 
+from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from nodelife.azure.lookup import Lookup
+from msgspec.structs import replace
+
 from nodelife.controller.loop import Controller
+from nodelife.controller.tasks import Task, sleep_until
+from nodelife.controller.telemetry.listener import Finding, Listener
+from nodelife.core.eligibility import eligibility_of
+from nodelife.core.facts import Pulse
 from nodelife.history.archive import Archive
-from nodelife.history.audit import Audit
-from nodelife.history.catch_up import CatchUp
-from nodelife.history.reading import Reader
-from nodelife.history.record import Record
-from nodelife.history.recorder import Recorder
+from nodelife.history.audit import Audit, log_fields
+from nodelife.history.record import MOST_RECORDS, Fate, Record, Times
+from nodelife.history.recorder import Recorder, moment, news_of
 from nodelife.history.store import RecordStore
 from nodelife.history.verdicts import AUDIT_AFTER
+
+_TICK = 0.5
+_STANDBY_REMEMBERS = 3600.0  # Beyond --audit-after.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,40 +34,117 @@ class Keeping:
     optional: bool = False
 
 
-class Keeper:
-    def __init__(
-        self, controller: Controller, lookup: Lookup, store: RecordStore, keeping: Keeping, *, dry_run: bool
-    ) -> None:
-        tasks, view, journal = controller.tasks, controller.view, controller.journal
-        self._archive = (
-            None
-            if keeping.ttl is None
-            else Archive(controller, store, self._take_up, keeping.ttl, optional=keeping.optional)
-        )
-        note = self._archive.note if self._archive else lambda news: None
-        self._audit = Audit(controller, Reader(tasks, lookup), note, keeping.audit_after, dry_run=dry_run)
-        self._catch_up = CatchUp(view, note, self._audit.begin_late)
-        if self._archive:
-            journal.listeners += [Recorder(note, view.now, dry_run=dry_run), self._catch_up]
-            tasks.spawn(self._archive.run())
-            tasks.spawn(self._catch_up.run())
-        journal.listeners.append(self._audit)
-        tasks.spawn(self._audit.run())
+class _Deletion(NamedTuple):
+    news: Record
+    is_audited: bool
+
+
+class Keeper(Listener):
+    def __init__(self, controller: Controller, store: RecordStore, keeping: Keeping, *, dry_run: bool) -> None:
+        self._controller, self._view, self._journal = controller, controller.view, controller.journal
+        self._keeping, self._dry_run = keeping, dry_run
+        self._archive = None
+        if keeping.ttl is not None:
+            self._archive = Archive(controller, store, self._take_up, keeping.ttl, optional=keeping.optional)
+            self._journal.listeners.append(Recorder(self._note, self._view.now, dry_run=dry_run))
+            controller.tasks.spawn(self._archive.run())
+        self._audit = Audit(controller, self._note, keeping.audit_after)
+        self._seen_on_standby: deque[_Deletion] = deque(maxlen=MOST_RECORDS)
+        self._unfinished: dict[str, Record] = {}  # By UID: stored records whose Nodes were still in the cluster.
+        self._journal.listeners.append(self)
+        controller.tasks.spawn(self._run())
 
     def hurry(self) -> None:
-        """Before an exit: reads what is due and writes what is unwritten, without the usual waits."""
+        """Before an exit: takes in the last answers, and writes what is unwritten without the usual waits."""
+        self._turn()
         if self._archive:
-            self._catch_up.look()
-            self._audit.hurry()
             self._archive.hurry()
 
     @property
     def busy(self) -> bool:
         """Whether an exit now would lose something that could be stored."""
-        return self._archive is not None and not self._archive.has_ended and (self._archive.busy or self._audit.busy)
+        return self._archive is not None and not self._archive.has_ended and self._archive.busy
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether the records are unread, or have left work that the controller has yet to do."""
+        if self._archive is None or self._archive.has_ended:
+            return False
+        return not self._archive.has_read or self._audit.busy
+
+    def releasing(self, finding: Finding) -> None:
+        self._unfinished.pop(finding.node.uid, None)  # From here on, the story is told as it happens.
+
+    returned = releasing
+
+    def deleted(self, finding: Finding) -> None:
+        self._unfinished.pop(finding.node.uid, None)
+        if not self._dry_run:
+            self._audit.begin(news_of(finding, Fate.DELETED, self._view.now(), dry_run=False))
+
+    def deleted_by_other(self, finding: Finding) -> None:
+        self._unfinished.pop(finding.node.uid, None)
+        news = news_of(finding, Fate.DELETED_BY_OTHER, self._view.now(), dry_run=self._dry_run)
+        is_audited = not eligibility_of(finding.node, self._view.policy).skip
+        if self._controller.deciding:
+            self._tell_of(_Deletion(news, is_audited))
+            return
+        if finding.node.has_our_marks:  # It may well be the leader who deleted it.
+            news = replace(news, times=replace(news.times, deleted_by_other=None, found_missing=news.removed_at))
+        self._seen_on_standby.append(_Deletion(news, is_audited))
+
+    def _tell_of(self, deletion: _Deletion) -> None:
+        news = deletion.news
+        self._note(news)
+        if news.times.deleted_by_other:
+            self._journal.metrics.deleted_by_others.inc()
+            details = {"heartbeating": news.times.silent is None, "cause": news.cause or None}
+            self._journal.log.info("deleted by someone else", **log_fields(news), **details)
+        if deletion.is_audited:
+            self._audit.begin(news)
+
+    def _note(self, news: Record) -> None:
+        if self._archive:
+            self._archive.note(news)
 
     def _take_up(self, record: Record) -> None:
         if record.removed_at:
             self._audit.resume(record)
         else:
-            self._catch_up.take_up(record)
+            self._unfinished[record.node.uid] = record
+            self._catch_up(record)
+
+    def _run(self) -> Task[None]:
+        while True:
+            yield from sleep_until(self._controller.tasks.clock() + _TICK)
+            self._turn()
+
+    def _turn(self) -> None:
+        now, archive, seen = self._view.now().cluster, self._archive, self._seen_on_standby
+        while seen and seen[0].news.happened_at < now - self._keeping.audit_after - _STANDBY_REMEMBERS:
+            seen.popleft()
+        while seen and self._controller.deciding and (archive is None or archive.has_read):
+            deletion = seen.popleft()
+            if not (archive and archive.knows_of_removal(deletion.news)):
+                self._tell_of(deletion)
+        for record in list(self._unfinished.values()):
+            self._catch_up(record)
+        self._audit.turn()
+
+    def _catch_up(self, record: Record) -> None:
+        """Finishes a story that went on while no nodelife was watching, as between two runs of a CronJob."""
+        if not self._controller.deciding:
+            return
+        state, at = self._view.states.get(record.node.name), moment(self._view.now())
+        if state is None or state.node.uid != record.node.uid:
+            times = replace(record.times, found_missing=at, updated=at)
+            self._tell_of(_Deletion(replace(record, outcome=Fate.DELETED_BY_OTHER, times=times), is_audited=True))
+        elif state.facts.pulse is not Pulse.RENEWING:
+            # Only a heartbeating Node is searched for, and a dry run stores its match nowhere but in the record.
+            is_unmatched = state.facts.search is not None and state.facts.search.match is None
+            if is_unmatched and record.machine_id and record.node.system_uuid == state.node.system_uuid != "":
+                self._view.bind(state, record.machine_id)
+            return
+        elif record.outcome in (Fate.RELEASED, Fate.DELETED):
+            self._note(Record(record.node, Fate.RETURNED, record.dry_run, times=Times(returned=at, updated=at)))
+        del self._unfinished[record.node.uid]

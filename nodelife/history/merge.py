@@ -22,6 +22,7 @@ def merge(stored: Record | None, news: Record) -> Record:
     times = _times(earlier, later, actors, dry_run)
     outcome = _outcome(times, later.outcome)
     node = earlier.node if later.node.is_outline else later.node
+    is_same_machine = earlier.node.system_uuid == later.node.system_uuid
     decided, seen = _last_decision(earlier, later, actors), _last_sight(earlier, later)
     pods, pod_count = _union((record.pods, record.pod_count) for record in actors)
     disks, disk_count = _union((record.disks, record.disk_count) for record in actors)
@@ -36,7 +37,7 @@ def merge(stored: Record | None, news: Record) -> Record:
         message=decided.message,
         cause=later.cause or earlier.cause or likely_cause(node, lost=seen.instance == "gone"),
         audit=max(earlier.audit, later.audit, key=[None, *Verdict].index),
-        resource_id=later.resource_id or earlier.resource_id,
+        resource_id=later.resource_id or (earlier.resource_id if is_same_machine else ""),
         vm_id=earlier.vm_id or later.vm_id,
         machine_state=seen.machine_state,
         times=times,
@@ -66,7 +67,8 @@ def _times(earlier: Record, later: Record, actors: list[Record], dry_run: bool) 
     deleted = _of_last_silence((record.times.deleted for record in actors), returned)
     by_other = _earliest((earlier.times.deleted_by_other, later.times.deleted_by_other))
     missing = _earliest((earlier.times.found_missing, later.times.found_missing))
-    we_deleted = deleted and not dry_run  # An onlooker takes that for someone else's deletion.
+    # An onlooker takes our deletion for someone else's.
+    we_deleted = not dry_run and (deleted or 0) > (returned or 0)
     silences = [record.times.silent for record in actors if record.times.released == released]
     return Times(
         silent=next(filter(None, (*silences, earlier.times.silent, later.times.silent)), None),

@@ -23,6 +23,8 @@ _LONGEST_ID, _LONGEST_WORD, _LONGEST_MESSAGE = 1024, 100, 500
 
 
 class Recorder(Listener):
+    """Tells of nodelife's own actions."""
+
     def __init__(self, note: Note, now: Callable[[], Now], *, dry_run: bool) -> None:
         self._note, self._now, self._dry_run = note, now, dry_run
         # By UID and kind. A record lists only the first pods and disks, so it cannot count them itself.
@@ -47,9 +49,6 @@ class Recorder(Listener):
         for kind in ("pods", "disks"):
             self._totals.pop((finding.node.uid, kind), None)
         self._note(self._news(finding, Fate.RETURNED))
-
-    def deleted_by_other(self, finding: Finding) -> None:
-        self._note(self._news(finding, Fate.DELETED_BY_OTHER))
 
     def _news(self, finding: Finding, outcome: Fate) -> Record:
         return news_of(finding, outcome, self._now(), dry_run=self._dry_run)

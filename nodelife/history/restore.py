@@ -12,13 +12,14 @@ from nodelife.access import Access
 from nodelife.azure.http.patience import patiently
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.answers import Exists, Unknown
+from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Renewal
 from nodelife.core.text import excerpt, format_duration
 from nodelife.history.record import Record, Snapshot, Verdict
 from nodelife.history.report import read_history
 from nodelife.history.restorable import refusal_by_cluster, refusal_by_machine, refusal_by_record, restored
 from nodelife.history.store import RecordStore
-from nodelife.history.verdicts import with_answer
+from nodelife.history.verdicts import with_machine
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import NODES, ClusterReader
@@ -38,7 +39,7 @@ class Refused(NodelifeError):
 @dataclass(frozen=True, slots=True)
 class Plan:
     record: Record
-    answer: Exists
+    machine: Machine
 
     @property
     def node(self) -> Snapshot:
@@ -88,7 +89,7 @@ def check(access: Access, record: Record) -> Plan:
     if why := refusal_by_machine(record, answer) or refusal_by_cluster(record, nodes.values()):
         raise Refused(name, why)
     assert isinstance(answer, Exists)
-    return Plan(record, answer)
+    return Plan(record, answer.machine)
 
 
 class NewNode:
@@ -106,7 +107,7 @@ class NewNode:
     def put_on_record(self) -> None:
         """Marks the deletion as wrong. The audit alone would take a Node that is back so soon for an upgrade's."""
         now = math.floor(self._client.cluster_time())
-        record = with_answer(self._plan.record, self._plan.answer, now)
+        record = with_machine(self._plan.record, self._plan.machine, now)
         times = replace(record.times, restored=now, found_missing=record.times.found_missing or now)
         RecordStore(self._client).add(replace(record, audit=Verdict.RESOLVED, times=times))
 

@@ -1,9 +1,13 @@
-"""Judges a deleted Node by what Azure then says of its machine."""
+"""Judges a deleted Node by what Azure and the knocks have since said of its machine. Pure."""
 
 from msgspec.structs import replace
 
-from nodelife.core.model.answers import Exists, Gone
-from nodelife.core.model.machine import Machine, vm_ids_for
+from nodelife.core.evidence import Proven, latest_read, sighting_in
+from nodelife.core.facts import Facts
+from nodelife.core.model.knock import Heard
+from nodelife.core.model.machine import Machine
+from nodelife.core.model.policy import Policy
+from nodelife.core.permit import can_knock, doubt_of_death
 from nodelife.history.causes import WHOLE_SCALE_SET
 from nodelife.history.record import Record, Verdict
 
@@ -11,48 +15,61 @@ AUDIT_AFTER = 900.0  # Scale-ins and upgrades delete the Node first, and are don
 
 
 def is_running(machine: Machine) -> bool:
-    return machine.power == "running" and machine.provisioning != "deleting"
+    return machine.power == "running" and not machine.is_being_deleted
 
 
-def with_answer(record: Record, answer: Exists | Gone, at: float) -> Record:
-    """The record, with what Azure said at that time. A new machine under the same ID means that the Node's is gone."""
-    record = replace(record, times=replace(record.times, checked=at, updated=at))
-    if isinstance(answer, Gone):
-        cause = record.cause or WHOLE_SCALE_SET * answer.whole_scale_set
-        return replace(record, instance="gone", machine_state="", cause=cause)
-    machine = answer.machine
-    if not _is_the_nodes(record, machine):
-        return replace(record, instance="gone", machine_state="replaced by another machine")
-    return replace(record, instance="exists", machine_state=machine.state, vm_id=machine.vm_id)
+def verdict_on(record: Record, facts: Facts, policy: Policy, *, may_wait: bool) -> Verdict | None:
+    """For a machine that has no Node once the wait is over. None until the answers show enough.
+
+    While it `may_wait`, a machine that Azure is changing or deleting is left pending.
+    """
+    if doubt_of_death(facts, policy) is None:
+        return acquittal(record)
+    sighting, knocks = sighting_in(facts.evidence), facts.silence.knocks
+    if sighting and sighting.machine.in_transition and may_wait:
+        return record.audit
+    if _kubelet_answers(facts):
+        return Verdict.WRONG if latest_read(facts.evidence) else None
+    if sighting is None or (can_knock(facts, policy) and not knocks):
+        return None
+    if sighting.read.is_list and record.audit is not Verdict.WRONG:  # Deleted machines can stay listed.
+        return None
+    if _is_replaced(record, sighting.machine):
+        return acquittal(record)
+    return Verdict.WRONG if is_running(sighting.machine) else None
 
 
-def may_be_running(record: Record, answer: Exists | Gone) -> bool:
-    """A list of VMs has no power states, so this errs towards yes."""
-    if isinstance(answer, Gone) or not _is_the_nodes(record, answer.machine):
-        return False
-    return answer.machine.provisioning != "deleting" and not answer.machine.is_shut_down
-
-
-def verdict_on(record: Record, answer: Exists | Gone, *, may_wait: bool) -> Verdict:
-    """For a machine that has no Node once the wait is over. One that is being changed is given more time."""
-    was_wrong = record.audit is Verdict.WRONG
-    if isinstance(answer, Exists) and may_be_running(record, answer):
-        machine = answer.machine
-        is_unclear = machine.in_transition or machine.power is None
-        if is_unclear and (was_wrong or may_wait):
-            return record.audit or Verdict.PENDING
-        if is_running(machine):
-            return Verdict.WRONG
-    return closed(record)
-
-
-def closed(record: Record) -> Verdict:
+def acquittal(record: Record) -> Verdict:
     """The verdict once there is no running machine without a Node."""
     return Verdict.RESOLVED if record.audit is Verdict.WRONG else Verdict.CLEARED
 
 
-def _is_the_nodes(record: Record, machine: Machine) -> bool:
-    if record.is_of(machine):
-        return True
-    # With no vmId to go by, the first machine that is found under the ID is taken for the Node's.
-    return not record.vm_id and not vm_ids_for(record.node.system_uuid) and record.times.deleted_by_other is not None
+def with_facts(record: Record, facts: Facts, at: float) -> Record:
+    """The record, with what is now known of its machine. A 404 that is no proof changes nothing."""
+    if facts.machine and not _is_replaced(record, facts.machine):
+        return with_machine(record, facts.machine, at)
+    if _kubelet_answers(facts):
+        return seen(record, "exists", "its kubelet answers, though Azure does not show it", at)
+    if facts.machine:
+        return seen(record, "gone", "replaced by another machine", at)
+    if isinstance(facts.evidence, Proven):
+        cause = record.cause or WHOLE_SCALE_SET * facts.evidence.suspicion.whole_scale_set
+        return replace(seen(record, "gone", "", at), cause=cause)
+    return record
+
+
+def with_machine(record: Record, machine: Machine, at: float) -> Record:
+    return replace(seen(record, "exists", machine.state, at), vm_id=machine.vm_id)
+
+
+def seen(record: Record, instance: str, state: str, at: float) -> Record:
+    return replace(record, instance=instance, machine_state=state, times=replace(record.times, checked=at, updated=at))
+
+
+def _kubelet_answers(facts: Facts) -> bool:
+    return any(knock.heard is Heard.KUBELET for knock in facts.silence.knocks)
+
+
+def _is_replaced(record: Record, machine: Machine) -> bool:
+    """Azure gives the IDs of deleted machines to new ones. With no vmId to go by, that cannot be told."""
+    return bool(record.vm_ids and machine.vm_id) and not record.is_of(machine)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-from nodelife.azure.lookup import Lookup
 from nodelife.history.keeper import Keeper, Keeping
 from nodelife.history.store import RecordStore
 from nodelife.runtime.runtime import Runtime
@@ -13,10 +12,11 @@ _BRIEF_WAIT, _LONGEST_WAIT = 3.0, 60.0
 
 class History:
     def __init__(self, runtime: Runtime, keeping: Keeping) -> None:
-        azure, store = runtime.access.azure, RecordStore(runtime.access.kube)
-        lookup = Lookup(azure.compute, azure.cache, time.monotonic)
         self._runtime = runtime
-        self._keeper = Keeper(runtime.controller, lookup, store, keeping, dry_run=runtime.dry_run)
+        self._keeper = Keeper(runtime.controller, RecordStore(runtime.access.kube), keeping, dry_run=runtime.dry_run)
+
+    def is_catching_up(self) -> bool:
+        return self._keeper.is_catching_up
 
     def flush(self, is_pressed: Callable[[], bool] = lambda: True) -> None:
         """Waits for the unwritten records, briefly if it `is_pressed`. Call it once the runtime has finished."""

@@ -1,26 +1,30 @@
-"""The recorder and the audit on a clock that the test turns, with the real Compute client and a simulated Azure."""
+"""The real controller with its keeper, on a clock that the test turns, a simulated Azure and simulated kubelets.
 
+The controller only pretends to write, so a test tells the listeners itself what it would have done.
+"""
+
+import itertools
 import random
 import time
-from types import SimpleNamespace
+from dataclasses import replace
 
 import msgspec
 
 from nodelife.azure.cache import Lifetimes, MachineCache
 from nodelife.azure.compute import Compute
+from nodelife.azure.http import wire
 from nodelife.azure.http.requester import Requester
-from nodelife.azure.http.wire import Reply, target_at
-from nodelife.azure.lookup import Lookup
-from nodelife.controller.state import NodeState
+from nodelife.controller.loop import Controller, Servers
+from nodelife.controller.state import Deletion
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.controller.telemetry.listener import Finding
 from nodelife.controller.telemetry.metrics import Metrics
-from nodelife.core.eligibility import eligibility_of
-from nodelife.core.facts import Facts
+from nodelife.core.brakes import Lock
 from nodelife.core.model.decision import Now
 from nodelife.core.model.ids import parse_provider_id
-from nodelife.core.model.node import Node
+from nodelife.core.model.knock import Heard, Reply
+from nodelife.core.model.node import Node, Renewal
 from nodelife.core.model.policy import Policy
 from nodelife.history.keeper import Keeper, Keeping
 from nodelife.sandbox.arm import Arm
@@ -31,13 +35,15 @@ _URL = "https://azure.invalid"
 
 
 class Surroundings:
-    """What replicas share: the time, Azure and the Nodes."""
+    """What replicas share: the time, Azure, the machines and the cluster. No knock leaves this object."""
 
     is_public_cloud = True
 
     def __init__(self):
-        self.steady, self.began, self.cloud, self.states, self.replicas = 0.0, time.time(), Cloud(), {}, []
+        self.steady, self.began, self.cloud, self.replicas = 0.0, time.time(), Cloud(), []
         self.arm = Arm(self.cloud, _URL, self.clock)
+        self.nodes, self.leases, self.silent, self.answers, self._versions = {}, {}, set(), {}, itertools.count(1)
+        self._machines = {}  # By address.
 
     def clock(self):
         return self.steady
@@ -48,19 +54,59 @@ class Surroundings:
     def send(self, method, target, body=None):
         response = self.arm.answer(Request.to(method, target))
         headers = {name.lower(): value for name, value in response.headers.items()}
-        return Reply(response.status, msgspec.json.encode(response.body), headers)
+        return wire.Reply(response.status, msgspec.json.encode(response.body), headers)
 
     def target_of(self, link):
-        return target_at(_URL, link)
+        return wire.target_at(_URL, link)
 
     def api_version(self, *, scale_set):
         return "2024-11-01"
 
+    def knock(self, endpoints):
+        """A machine is dark, unless `answers` has its name."""
+        return [Reply(self.answers.get(self._machines[host].hostname, Heard.NOTHING), "") for host, _ in endpoints]
+
+    def time(self):
+        return self.now().cluster
+
+    def heartbeats(self, names):
+        return {name: self.leases[name] for name in names if name in self.leases}
+
+    def node(self, name):
+        return self.nodes.get(name)
+
+    def pods(self, nodes):
+        return []
+
+    attachments = local_claims = pods
+
+    def paused(self):
+        return frozenset()
+
+    def lock(self):
+        return Lock()
+
     def join(self, vm, uid="first", **fields):
-        fields = {"provider_id": vm.provider_id, "system_uuid": vm.vm_id} | fields
-        node = Node(vm.hostname, f"{vm.hostname}-{uid}", "1", 0, **fields)
-        self.states[node.name] = NodeState(Facts(node, eligibility_of(node, Policy()), born=0), heard_at=0)
+        address = f"127.9.{len(self._machines) // 250}.{len(self._machines) % 250 + 1}"
+        self._machines[address] = vm
+        usual = {"provider_id": vm.provider_id, "system_uuid": vm.vm_id, "address": address, "kubelet_port": 10250}
+        return self.put(Node(vm.hostname, f"{vm.hostname}-{uid}", "", 0, ready="True", **usual | fields))
+
+    def put(self, node):
+        node = self.nodes[node.name] = replace(node, version=str(next(self._versions)))
+        for replica in self.replicas:
+            replica.view.node_changed(node.name, node)
         return node
+
+    def remove(self, name):
+        del self.nodes[name]
+        for replica in self.replicas:
+            replica.view.node_changed(name, None)
+
+    def add_witness(self):
+        (vm,) = self.cloud.scale_set("witnesses", 1)
+        self.answers[self.join(vm).name] = Heard.KUBELET
+        return vm
 
     def tell(self, event, node, **fields):
         for replica in self.replicas:
@@ -69,14 +115,14 @@ class Surroundings:
     def delete_nodes(self, vms, **fields):
         """Someone else deletes them."""
         for vm in vms:
-            node = self.join(vm, **fields)
-            del self.states[node.name]
-            self.tell("deleted_by_other", node)
+            self.remove(self.join(vm, **fields).name)
 
     def run_for(self, seconds, step=0.5):
         end = self.steady + seconds
         while self.steady < end:
             self.steady += step
+            renewal = Renewal(str(self.steady // 5))
+            self.leases |= dict.fromkeys(self.nodes.keys() - self.silent, renewal)
             for replica in self.replicas:
                 replica.turn()
 
@@ -87,38 +133,55 @@ class Log(list):
 
 
 class Replica:
-    def __init__(self, world, store=None, *, ttl=86400, dry_run=False, optional=False):
-        self.world, self.log, self._jobs = world, Log(), []
+    def __init__(self, world, store=None, *, ttl=86400, dry_run=False, optional=False, leads=True, **policy):
+        self.world, self.log, self._jobs, self.leads, self.ledger = world, Log(), [], leads, ""
         self.journal = Journal(self.log, Metrics(), world.clock)
         self.tasks = Tasks(lambda lane, job: self._jobs.append(job), world.clock)
-        self.view = SimpleNamespace(states=world.states, synced=True, now=world.now, policy=Policy())
-        self.actor = SimpleNamespace(writing=False)
-        parts = {"tasks": self.tasks, "view": self.view, "journal": self.journal, "actor": self.actor}
-        self.controller = SimpleNamespace(**parts, deciding=True, has_urgent_work=False)
-        rng = random.Random(1)
-        self.compute = Compute(Requester(world, world.clock, rng))
-        lookup = Lookup(self.compute, MachineCache(self.compute, Lifetimes(), world.clock, rng), world.clock)
-        self.keeper = Keeper(self.controller, lookup, store, Keeping(store and ttl, optional=optional), dry_run=dry_run)
+        self.compute = compute = Compute(Requester(world, world.clock, rng := random.Random(1)))
+        cache = MachineCache(compute, Lifetimes(), world.clock, rng)
+        servers = Servers(compute, cache, world, None, world.knock, self, lambda *feeds: None)
+        self.controller = Controller(Policy(verify_ids=False, **policy), servers, self.tasks, self.journal)
+        self.keeper = Keeper(self.controller, store, Keeping(store and ttl, optional=optional), dry_run=dry_run)
+        self.view = self.controller.view
+        self.view.leases_listed(world.leases, world.steady)
+        self.view.nodes_listed(world.nodes)
+        self.controller.turn()
         world.replicas.append(self)
+
+    def term(self):
+        return 1 if self.leads else None
 
     def stop(self):
         self.world.replicas.remove(self)
 
     def turn(self):
-        self.tasks.run_pending(self.world.steady)
+        for name, lease in self.world.leases.items():
+            self.controller.heartbeats.heard(name, lease, self.world.steady)
+        self.controller.turn()
         while self._jobs:
-            self._jobs.pop(0)()
-            self.tasks.run_pending(self.world.steady)
+            jobs, self._jobs = self._jobs, []
+            self.world.steady += 0.001  # A read tells nothing new unless it is later than the last.
+            for job in jobs:
+                job()
+            self.controller.turn()
 
     def tell(self, event, node, **fields):
         unchecked = {"instance": "unchecked", "reason": None, "message": "", "silent_since": None, "reads": ()}
         finding = Finding(node, parse_provider_id(node.provider_id), **unchecked | fields)
-        for listener in self.journal.listeners:
-            getattr(listener, event)(finding)
+        self.journal.tell(lambda listener: getattr(listener, event)(finding))
+
+    def delete(self, node):
+        """As nodelife's own deletion."""
+        self.tell("deleted", node, instance="gone")
+        self.view.states[node.name].deletion = Deletion.DONE
+        self.journal.dry_run = False
+        if node.finalizers:
+            self.world.put(replace(node, deleting=True))
+        else:
+            self.world.remove(node.name)
 
     def release(self, node, pods, disks=()):
-        for listener in self.journal.listeners:
-            listener.released(node, pods, disks)
+        self.journal.tell(lambda listener: listener.released(node, pods, disks))
 
     def warnings(self):
         return [line for line in self.log if line["level"] == "warning"]

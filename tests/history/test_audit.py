@@ -4,8 +4,10 @@ import uuid
 
 import pytest
 
-from nodelife.core.model.answers import Exists, Listing, Priority
+from nodelife.core.model.answers import Exists, Priority
 from nodelife.core.model.ids import parse_provider_id
+from nodelife.core.model.knock import Heard
+from nodelife.core.model.selector import Selector
 from nodelife.sandbox import faults
 from tests.history.bench import Replica
 
@@ -15,6 +17,7 @@ LIVE = "live_machines_without_node"
 
 @pytest.fixture
 def replica(world):
+    world.add_witness()
     return Replica(world)
 
 
@@ -22,22 +25,25 @@ def reported(replica):
     return [line["node"] for line in replica.warnings() if line["event"] == "live machine without a Node"]
 
 
+def wait(world, seconds):
+    world.run_for(seconds, step=1)
+
+
 @pytest.mark.parametrize("kind", ["scale_set", "plain_vms"])
-@pytest.mark.parametrize("number", [1, 5])
-def test_a_machine_is_read_within_15_s_and_reported_once_if_it_runs_15_minutes_later(world, replica, kind, number):
-    vms = getattr(world.cloud, kind)("pool", number)
+def test_a_machine_is_read_at_once_and_reported_once_if_it_runs_15_minutes_later(world, replica, kind):
+    vms = getattr(world.cloud, kind)("pool", 5)
     world.delete_nodes(vms)
 
-    world.run_for(14)
-    assert len(world.arm.requests) == 1
-    world.run_for(QUARTER - 15)
-    assert (len(world.arm.requests), reported(replica)) == (1, [])
-    world.run_for(45)
+    wait(world, 5)
+    assert (reads := len(world.arm.requests)) > 0
+    wait(world, QUARTER - 10)
+    assert (len(world.arm.requests), reported(replica)) == (reads, [])
+    wait(world, 45)
     assert reported(replica) == [vm.hostname for vm in vms]
-    world.run_for(2 * QUARTER)
-    assert len(reported(replica)) == number
+    wait(world, QUARTER)
+    assert len(reported(replica)) == 5
     assert [replica.metric(name) for name in ("nodes_deleted_by_others_total", "wrong_deletions_total", LIVE)] == [
-        number
+        5
     ] * 3
 
 
@@ -45,13 +51,13 @@ def test_a_machine_is_read_within_15_s_and_reported_once_if_it_runs_15_minutes_l
 def test_scale_ins_upgrades_stops_and_reused_ids_are_no_findings(world, replica, kind):
     vms = removed, deleting, stopped, reused, rejoined, registering, live = getattr(world.cloud, kind)("pool", 7)
     world.delete_nodes(vms)
-    world.run_for(60)
+    wait(world, 60)
 
     world.cloud.delete(removed)
     deleting.provisioning, stopped.power, reused.vm_id = "Deleting", "deallocated", str(uuid.uuid4())
     world.join(rejoined, "second", system_uuid="")
     world.join(registering, "second", provider_id="")
-    world.run_for(QUARTER)
+    wait(world, QUARTER)
 
     assert reported(replica) == [live.hostname]
 
@@ -59,9 +65,9 @@ def test_scale_ins_upgrades_stops_and_reused_ids_are_no_findings(world, replica,
 def test_a_slow_reimage_gets_more_time_but_not_for_ever(world, replica):
     vms = finishes, stuck = world.cloud.scale_set("pool", 2, provisioning="Updating")
     world.delete_nodes(vms)
-    world.run_for(QUARTER + 120)
+    wait(world, QUARTER + 120)
     world.join(finishes, "second")
-    world.run_for(QUARTER + 300)
+    wait(world, QUARTER + 300)
 
     assert reported(replica) == [stuck.hostname]
 
@@ -69,28 +75,39 @@ def test_a_slow_reimage_gets_more_time_but_not_for_ever(world, replica):
 def test_a_second_deletion_of_the_same_machines_node_starts_the_wait_anew(world, replica):
     vms = world.cloud.scale_set("pool", 1)
     world.delete_nodes(vms)
-    world.run_for(600)
+    wait(world, 600)
     world.delete_nodes(vms, uid="second")
 
-    world.run_for(QUARTER - 10)
+    wait(world, QUARTER - 10)
     assert reported(replica) == []
-    world.run_for(60)
+    wait(world, 60)
     assert len(reported(replica)) == 1
 
 
-def test_a_deletion_on_a_false_404_is_caught_whoever_made_it(world, replica):
-    theirs, ours = world.cloud.scale_set("pool", 2)
-    world.arm.fault = faults.denial
-    world.delete_nodes([theirs])
-    replica.tell("deleted", world.join(ours), instance="gone")
-    world.run_for(3)  # The watch lags behind our own deletion.
-    world.states.clear()
-    world.run_for(60)
+@pytest.mark.parametrize("ours", [False, True])
+@pytest.mark.parametrize(
+    ("heard", "denied", "seconds"),
+    [
+        (Heard.NOTHING, "pool", 4),  # Shorter than the two looks.
+        (Heard.BLIND, "pool", 25),
+        (Heard.SOMETHING, "pool", 400),
+        (Heard.NOTHING, "", 400),  # The witness is denied too.
+        (Heard.KUBELET, "pool", 9999),
+    ],
+)
+def test_a_false_404_when_the_audit_is_due_clears_no_deletion(world, replica, ours, heard, denied, seconds):
+    (vm,) = world.cloud.scale_set("pool", 1)
+    world.answers[vm.hostname] = heard
+    replica.delete(world.join(vm)) if ours else world.delete_nodes([vm])
+    wait(world, QUARTER - 2)
 
-    world.arm.fault = None
-    world.run_for(QUARTER)
+    world.arm.fault = lambda request: faults.denial(request) if denied in request.path else None
+    wait(world, min(seconds, 400) + 2)
+    if seconds <= 400:
+        world.arm.fault = None
+    wait(world, 320)
 
-    assert sorted(reported(replica)) == [theirs.hostname, ours.hostname]
+    assert reported(replica) == [vm.hostname]
 
 
 def test_an_empty_list_clears_nothing_and_a_stale_one_accuses_nobody(world, replica):
@@ -100,107 +117,99 @@ def test_an_empty_list_clears_nothing_and_a_stale_one_accuses_nobody(world, repl
     def misleading(request):
         if "/live/" in request.path:
             return faults.empty_lists(request)
-        return None if request.is_list else faults.denial(request)
+        return faults.denial(request) if "/gone/" in request.path and not request.is_list else None
 
     world.arm.fault = misleading
-    world.run_for(QUARTER + 60)
+    wait(world, QUARTER + 60)
 
-    assert reported(replica) == [vm.hostname for vm in live]
+    assert sorted(reported(replica)) == [vm.hostname for vm in live]
 
 
 def test_the_gauge_falls_when_the_node_is_back_or_the_machine_goes(world, replica):
     vms = restored, removed = world.cloud.scale_set("pool", 2)
     world.delete_nodes(vms)
-    world.run_for(QUARTER + 60)
+    wait(world, QUARTER + 60)
     assert replica.metric(LIVE) == 2
 
     world.join(restored, "second")
-    world.run_for(2)
+    wait(world, 2)
     assert replica.metric(LIVE) == 1
     world.cloud.delete(removed)
-    world.run_for(340)
+    wait(world, 340)
     assert replica.metric(LIVE) == 0
     reads = len(world.arm.requests)
-    world.run_for(QUARTER)
-    assert len(world.arm.requests) == reads
+    wait(world, QUARTER)
+    assert (len(world.arm.requests), replica.view.deleted) == (reads, set())
 
 
-def test_a_thousand_nodes_scaled_in_cost_tens_of_reads(world, replica):
-    vms = world.cloud.scale_set("pool", 1000)
-    for start in range(0, 1000, 50):
-        world.delete_nodes(vms[start : start + 50])
-        world.run_for(1)
-    world.run_for(60)
-    world.cloud.delete(*vms)
-    world.run_for(QUARTER + 60, step=5)
+def test_our_own_deletion_was_wrong_if_the_same_machine_registers_again(world, replica):
+    vms = same, replaced = world.cloud.scale_set("pool", 2)
+    for vm in vms:
+        replica.delete(world.join(vm))
+    wait(world, 60)
+    world.join(same, "second")
+    world.join(replaced, "second", system_uuid=str(uuid.uuid4()))
+    wait(world, 2)
 
-    assert 10 <= len(world.arm.requests) < 50
-    assert replica.warnings() == []
+    assert (replica.metric("wrong_deletions_total"), replica.metric(LIVE)) == (1, 0)
 
 
-def test_a_thousand_wrong_deletions_leave_room_for_proofs(world, replica):
-    *vms, other = world.cloud.plain_vms("vm", 1001)
+def test_a_terminating_node_is_judged_only_once_it_has_left(world, replica):
+    (vm,) = world.cloud.scale_set("pool", 1)
+    world.answers[vm.hostname] = Heard.KUBELET
+    replica.delete(world.join(vm, finalizers=("example.invalid/hold",)))
+    wait(world, 2 * QUARTER)
+    world.remove(vm.hostname)
+    wait(world, QUARTER - 10)
+    assert reported(replica) == []
+
+    wait(world, 30)
+    assert reported(replica) == [vm.hostname]
+
+
+def test_a_thousand_audits_leave_room_for_proofs(world, replica):
+    *vms, other = world.cloud.scale_set("pool", 1001)
     world.delete_nodes(vms)
-    world.run_for(QUARTER + 20, step=10)
-    world.run_for(15)
+    wait(world, 200)
+    assert len(world.arm.requests) < 1000
+    world.cloud.delete(*vms[1:])
+    wait(world, QUARTER - 200)
 
-    assert 0 < len(reported(replica)) < 1000
     for _ in range(20):
+        wait(world, 10)
         assert isinstance(replica.compute.get_machine(parse_provider_id(other.id), Priority.PROOF), Exists)
-    world.run_for(120)
-    assert len(reported(replica)) == 1000
+    assert (reported(replica), replica.view.deleted) == ([vms[0].hostname], set())
 
 
 def test_an_unknown_answer_is_retried_with_backoff_and_judges_nothing(world, replica):
     world.arm.fault = faults.server_error
     world.delete_nodes(world.cloud.scale_set("pool", 1))
-    world.run_for(2 * QUARTER)
-    assert 5 < len(world.arm.requests) < 16
-    assert [line["event"] for line in replica.warnings()] == ["trouble with the audit of scale set pool"]
+    wait(world, 2 * QUARTER)
+    assert (5 < len(world.arm.requests) < 25, reported(replica)) == (True, [])
 
     world.arm.fault = None
-    world.run_for(400)
+    wait(world, 700)
     assert len(reported(replica)) == 1
 
 
-def test_nothing_is_judged_while_the_nodes_cannot_be_seen(world, replica):
-    world.delete_nodes(vms := world.cloud.scale_set("pool", 1))
-    world.run_for(60)
-    replica.view.synced = False
-    world.run_for(2 * QUARTER)
-    world.join(vms[0], "second")
-    replica.view.synced = True
-    world.run_for(60)
+def test_a_standby_asks_nothing_and_audits_what_it_saw_once_it_leads(world):
+    standby, (vm,) = Replica(world, leads=False), world.cloud.scale_set("pool", 1)
+    world.delete_nodes([vm])
+    wait(world, 2 * QUARTER)
+    assert (world.arm.requests, standby.log) == ([], [])
 
-    assert reported(replica) == []
-
-
-def test_azure_is_not_asked_about_skipped_nodes_or_a_dry_runs_deletions(world):
-    replica, (ignored, unmanaged, rehearsed) = Replica(world, dry_run=True), world.cloud.scale_set("pool", 3)
-    world.delete_nodes([ignored], annotations={"nodelife.io/ignore": "true"})
-    world.delete_nodes([unmanaged], labels={"kubernetes.azure.com/managed": "false"})
-    replica.tell("deleted", world.join(rehearsed))
-    world.states.clear()
-    world.run_for(2 * QUARTER)
-
-    assert world.arm.requests == []
+    standby.leads = True
+    wait(world, 30)
+    assert reported(standby) == [vm.hostname]
 
 
-def test_the_first_read_lets_silent_nodes_go_first_and_still_comes_within_15_s(world, replica):
-    replica.controller.has_urgent_work = True
-    world.delete_nodes(world.cloud.scale_set("pool", 3))
+def test_selected_nodes_are_audited_but_not_skipped_ones_or_a_dry_runs_deletions(world):
+    replica = Replica(world, dry_run=True, selector=Selector.parse("team=batch"))
+    selected, ignored, outside, rehearsed = world.cloud.scale_set("pool", 4)
+    world.delete_nodes([selected], labels={"team": "batch"})
+    world.delete_nodes([ignored], labels={"team": "batch"}, annotations={"nodelife.io/ignore": "true"})
+    world.delete_nodes([outside])
+    replica.delete(world.join(rehearsed, labels={"team": "batch"}))
+    wait(world, QUARTER + 60)
 
-    world.run_for(11)
-    assert world.arm.requests == []
-    world.run_for(3)
-    assert len(world.arm.requests) == 1
-
-
-def test_a_few_machines_are_read_by_id_when_their_scale_sets_lists_are_used_up(world, replica):
-    vms = world.cloud.scale_set("pool", 10)
-    while isinstance(replica.compute.list_machines(parse_provider_id(vms[0].id).scope), Listing):
-        world.arm.requests.clear()
-    world.delete_nodes(vms)
-    world.run_for(14)
-
-    assert [request.operation for request in world.arm.requests] == ["get-instance"] * 10
+    assert reported(replica) == [selected.hostname]

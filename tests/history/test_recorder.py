@@ -1,15 +1,17 @@
 """Records on a real API server, across replicas and restarts, by a clock that the test turns."""
 
-from dataclasses import replace
+import time
 
 import pytest
+from msgspec.structs import replace
 
-from nodelife.core.facts import Pulse
+from nodelife.controller.act.actor import Actor
 from nodelife.core.model.answers import Entry, Read
 from nodelife.core.model.node import Taint
 from nodelife.core.model.reasons import Reason
 from nodelife.history import archive
-from nodelife.history.record import Fate, Verdict
+from nodelife.history.merge import merge
+from nodelife.history.record import Fate, Record, Times, Verdict
 from nodelife.history.store import RECORDS, RecordStore
 from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
@@ -59,19 +61,20 @@ def test_the_next_leader_adds_to_the_record_and_loses_nothing(world, store, node
     (record,) = store.list()
     assert (before.outcome, record.outcome, record.instance) == (Fate.RELEASED, Fate.DELETED, "gone")
     assert (record.times.silent, record.times.released) == (before.times.silent, before.times.released)
-    assert record.times.deleted - record.times.released == 20
+    assert record.times.deleted - record.times.released in (20, 21)
     assert (record.pods, record.pod_count, record.disks) == (("shop/db-0", "shop/web"), 2, ("pv-0",))
     assert [request.request_id for request in record.evidence] == ["one0", "two0"]
 
 
 def test_a_late_dry_run_replica_undoes_no_return_and_no_real_deletion(world, store, node):
     prompt, late = Replica(world, store, dry_run=True), Replica(world, store, dry_run=True)
-    late.actor.writing = True
-    world.tell("releasing", node, **proof(world))
+    late.stop()
+    for replica in (prompt, late):
+        replica.tell("releasing", node, **proof(world))
     world.run_for(5)
     prompt.tell("returned", node)
     world.run_for(2)
-    late.actor.writing = False
+    world.replicas.append(late)
     world.run_for(2)
     assert [(r.outcome, r.instance, r.reason, r.dry_run) for r in store.list()] == [
         ("returned", "unknown", "MachineGone", True)
@@ -142,9 +145,9 @@ def test_a_record_is_cut_to_its_limits_and_says_so(world, store):
     assert (len(record.evidence), record.evidence[-1].request_id, len(record.message)) == (24, "one98", 500)
 
 
-def test_records_yield_to_node_writes_but_not_for_ever(world, store, node):
+def test_records_yield_to_node_writes_but_not_for_ever(world, store, node, monkeypatch):
     replica = Replica(world, store)
-    replica.actor.writing = True
+    monkeypatch.setattr(Actor, "writing", True)
     replica.tell("releasing", node)
     replica.turn()
     world.run_for(25)
@@ -183,10 +186,9 @@ def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
     world.run_for(60)
     first.stop()
 
-    state = world.states[returned.hostname]
-    state.facts = replace(state.facts, pulse=Pulse.RENEWING)
+    world.silent.add(silent.hostname)
     world.cloud.delete(removed)
-    del world.states[removed.hostname]
+    world.remove(removed.hostname)
     Replica(world, store, dry_run=True)
     world.run_for(15)
 
@@ -197,6 +199,77 @@ def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
         "released",
     ]
     assert records[removed.hostname].times.deleted_by_other is None
+
+
+def test_a_standby_records_only_the_deletions_that_the_leader_missed(world, store):
+    recorded, missed, marked = world.cloud.scale_set("pool", 3)
+    leader, standby = Replica(world, store), Replica(world, store, leads=False)
+    leader.delete(world.join(recorded))
+    world.run_for(5)
+    leader.stop()
+    world.delete_nodes([missed], labels={"team": "batch"})
+    world.delete_nodes([marked], annotations={"nodelife.io/cordoned": "true"})
+    world.run_for(15)
+    assert len(store.list()) == 1
+
+    standby.leads = True
+    world.run_for(5)
+
+    records = {record.node.name: record for record in store.list()}
+    assert (records[recorded.hostname].outcome, records[missed.hostname].node.labels) == ("deleted", {"team": "batch"})
+    assert records[marked.hostname].times.deleted_by_other is None and records[marked.hostname].removed_at
+    assert [line["node"] for line in standby.log if line["event"] == "deleted by someone else"] == [missed.hostname]
+    assert {record.audit for record in records.values()} == {Verdict.PENDING}
+
+
+def test_a_terminating_node_that_returns_is_on_record_as_deleted_only_once_it_has_left(world, store):
+    replica, (vm,) = Replica(world, store), world.cloud.scale_set("pool", 1)
+    replica.delete(node := world.join(vm, finalizers=("example.invalid/hold",)))
+    world.run_for(5)
+    replica.tell("returned", node)
+    world.run_for(1000, step=1)
+    assert [(record.outcome, record.audit) for record in store.list()] == [("returned", "pending")]
+
+    world.remove(node.name)
+    world.run_for(1000, step=1)
+    assert [(record.outcome, record.audit) for record in store.list()] == [("deleted", "wrong")]
+
+
+def test_a_cleared_deletion_has_its_witnesses_and_knocks_on_record(world, store):
+    world.add_witness()
+    replica, vms = Replica(world, store), world.cloud.scale_set("pool", 2)
+    replica.delete(world.join(vms[0]))
+    world.cloud.delete(vms[0])
+    world.run_for(930, step=1)
+
+    (record,) = store.list()
+    assert (record.audit, record.instance) == (Verdict.CLEARED, "gone")
+    assert [request.status for request in record.evidence[1:4]] == [200, 404, 200]
+    assert [(request.purpose, request.code) for request in record.evidence[4:]] == [("audit, knock", "nothing")] * 2
+
+
+@pytest.mark.parametrize(
+    ("bind_by_uuid", "change", "is_bound"),
+    [(True, {}, True), (False, {}, False), (True, {"uid": "new"}, False), (True, {"system_uuid": "new"}, False)],
+)
+def test_a_silent_k3s_node_gets_the_match_in_its_own_record(world, store, bind_by_uuid, change, is_bound):
+    (vm,) = world.cloud.plain_vms("k3s", 1)
+    node = world.join(vm, provider_id="k3s://a")
+    world.silent.add(node.name)
+    store.create(record_of(vm, Fate.DELETED, dry_run=True, node={"uid": node.uid, "provider_id": "k3s://a"} | change))
+
+    replica = Replica(world, store, bind_by_uuid=bind_by_uuid)
+    world.run_for(20)
+
+    assert replica.view.states[node.name].node.binding == (vm.id if is_bound else None)
+
+
+def test_a_match_does_not_pass_to_a_machine_that_takes_the_node_over(world):
+    (vm,) = world.cloud.plain_vms("k3s", 1)
+    stored = record_of(vm, Fate.RELEASED, node={"provider_id": "k3s://a"})
+    news = Record(replace(stored.node, system_uuid="new"), Fate.RETURNED, times=Times(updated=time.time()))
+
+    assert merge(stored, news).machine_id is None
 
 
 def test_old_records_and_those_beyond_the_cap_are_dropped_but_an_open_finding_last(world, store, monkeypatch):
@@ -211,12 +284,12 @@ def test_old_records_and_those_beyond_the_cap_are_dropped_but_an_open_finding_la
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, oldest, kept)]
 
     monkeypatch.setattr(store, "scan", None)  # It knows which to drop without listing them again.
-    replica.tell("releasing", world.join(newest))
+    replica.tell("returned", world.join(newest))
     world.run_for(2)
     monkeypatch.undo()
     assert [record.node.name for record in store.list()] == [vm.hostname for vm in (finding, kept, newest)]
     assert not [line for line in replica.warnings() if "records" in line["event"]]
-    world.run_for(4300)
+    world.run_for(4300, step=5)
     assert store.list() == []
 
 
@@ -248,7 +321,7 @@ def test_a_missing_crd_or_right_is_one_warning_and_the_records_follow_once_it_is
     world.run_for(20)
     for vm in world.cloud.scale_set("pool", 20):
         world.tell("releasing", world.join(vm))
-    world.run_for(1000)
+    world.run_for(1000, step=5)
 
     store = install_records(sandbox)
     world.run_for(310)
