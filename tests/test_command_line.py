@@ -13,8 +13,8 @@ from nodelife.access import AzureAccess
 from nodelife.azure.config.settings import SETTINGS
 from nodelife.cli import options
 from nodelife.cli.main import main
-from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.model.reasons import Reason
+from tests.support.metrics import every_name
 from tests.support.project import ROOT
 
 FLAGS = {
@@ -49,9 +49,7 @@ def test_the_reference_lists_every_key_and_variable_of_azure_json():
 
 
 def test_the_docs_list_every_reason_and_metric():
-    metrics = {family.name + "_total" * (family.type == "counter") for family in Metrics().registry.collect()}
-
-    assert first_column("operations.md", r"nodelife_\w+") == metrics
+    assert first_column("operations.md", r"nodelife_\w+") == every_name()
     assert [reason for reason in Reason if f"`{reason}`" not in (ROOT / "docs/decisions.md").read_text()] == []
 
 

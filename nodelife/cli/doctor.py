@@ -18,21 +18,27 @@ if TYPE_CHECKING:
 @options.connection_flags
 @options.output_flag()
 @switch("--dry-run", "Check only the permissions that a dry run needs.")
-@switch("--no-release", "Do not check what releasing pods and disks needs.")
+@switch("--no-release", "Do not check what releasing pods and disks needs, nor draining.")
+@switch("--no-drain", "Do not check what draining needs.")
+@switch("--no-knock", "Do not try the kubelets' ports.")
 @switch("--history", "Also check the NodeRecord CRD, and the permissions for it.")
 @options.selection_flags
 @options.election_flags
 def doctor(**flags: Any) -> Exit:
     """Check the set-up, and say who deletes Nodes now.
 
-    It checks the configuration, the sign-in, each permission and the admission policies, and changes nothing.
+    It checks the configuration, the sign-in, each permission, the admission policies, and each pool's knocks and
+    notices. It changes nothing.
     """
     sources = options.sources_from(flags)
     from nodelife.doctor.checks import Verdict
     from nodelife.doctor.examine import examine
 
-    policy = Policy(release=not flags["no_release"], **options.selection_from(flags))
-    findings = examine(sources, policy, _needs(flags), (flags["leader_elect_namespace"], flags["leader_elect_name"]))
+    release, knock = not flags["no_release"], not flags["no_knock"]
+    policy = Policy(
+        release=release, drain=release and not flags["no_drain"], knock=knock, **options.selection_from(flags)
+    )
+    findings = examine(sources, policy, _needs(flags, policy), options.lease_from(flags))
     checks = [next(findings)]  # It connects, and a spinner would garble the prompt of a credential plugin.
     with progress("Checking") as shown:
         for check in findings:
@@ -56,7 +62,7 @@ def doctor(**flags: Any) -> Exit:
     return Exit.SETTLED if healthy else Exit.COULD_NOT_START
 
 
-def _needs(flags: options.Flags) -> "set[Need]":
+def _needs(flags: options.Flags, policy: Policy) -> "set[Need]":
     from nodelife.kube.permissions import Need
 
     needs = {Need.READING, Need.RECORDING} if flags["history"] else {Need.READING}
@@ -64,4 +70,6 @@ def _needs(flags: options.Flags) -> "set[Need]":
         return needs | {Need.EXPLAINING}
     if options.leader_lease(flags):
         needs |= {Need.ELECTING}
-    return needs | {Need.ACTING, Need.EXPLAINING if flags["no_release"] else Need.RELEASING}
+    if policy.drain:
+        needs |= {Need.DRAINING}
+    return needs | {Need.ACTING, Need.RELEASING if policy.release else Need.EXPLAINING}

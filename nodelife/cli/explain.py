@@ -5,18 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nodelife.cli import options
+from nodelife.cli import options, shared_policy
 from nodelife.cli.command import Command, Exit
 from nodelife.cli.outcomes import outcome_json, report_exit
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.cli.story import LABEL_WIDTH, outcome_words, print_story, record_json
 from nodelife.controller.state import NodeState
-from nodelife.core.model.answers import Entry
+from nodelife.core.errors import NodelifeError
+from nodelife.core.model.knock import endpoint_of
 from nodelife.core.text import count
 from nodelife.history.record import Record
 
 if TYPE_CHECKING:
+    from nodelife.kube.client import KubeClient
     from nodelife.reports.explain import Explanation
+    from nodelife.reports.obstacles import Refusal
 
 
 @click.command(cls=Command)
@@ -24,35 +27,67 @@ if TYPE_CHECKING:
 @options.connection_flags
 @options.output_flag()
 @options.policy_flags
+@options.lease_flags
 def explain(node: str, **flags: Any) -> Exit:
     """Say what nodelife decides about one Node, and why.
 
-    It shows Azure's answers, and the pods and disks that are still on the Node. For a deleted Node it shows the record.
+    It shows Azure's answers, what a knock found, and the pods and disks that are still on the Node. For a deleted Node
+    it shows the record. It judges by the controller's flags, except for those that you give.
     """
     from nodelife.history.absent import records_if_deleted
 
     name = node.removeprefix("node/")
     cluster = options.connect_to_cluster(flags)
-    if records := records_if_deleted(cluster, name):
-        _tell_of_deleted(records, cluster.cluster_time(), as_json=flags["output"] == "json")
+    try:
+        records = records_if_deleted(cluster, name)
+    except NodelifeError:
+        if not _tell_of_deleted(cluster, name, [], as_json=flags["output"] == "json"):
+            raise
         return Exit.SETTLED
-    return _explain_present(name, flags)
+    if not records:
+        return _explain_present(name, flags)
+    _tell_of_deleted(cluster, name, records, as_json=flags["output"] == "json")
+    return Exit.SETTLED
 
 
-def _tell_of_deleted(records: list[Record], now: float, *, as_json: bool) -> None:
+def _tell_of_deleted(cluster: "KubeClient", name: str, records: list[Record], *, as_json: bool) -> bool:
+    """False where nothing shows that there was such a Node."""
+    from nodelife.reports.obstacles import traces_of
+
+    refusals, claims = traces_of(cluster, name, records[0].node.uid if records else "")
+    if not (records or refusals or claims):
+        return False
     if as_json:
-        print_json(record_json(records[0]))
-        return
-    screen, name = Screen(), records[0].node.name
-    screen.say(f"The Node {name} no longer exists. This is its record.", "bold")
-    print_story(screen, records[0], now)
-    if earlier := len(records) - 1:
+        print_json((record_json(records[0]) if records else {"name": name}) | _obstacles_json(refusals, claims))
+        return True
+    screen = Screen()
+    screen.say(f"The Node {name} no longer exists. {'This is its' if records else 'It has no'} record.", "bold")
+    if records:
+        print_story(screen, records[0], cluster.cluster_time())
+    for label, lines in _obstacle_sections(refusals, claims).items():
+        screen.labelled(label, lines, LABEL_WIDTH)
+    if len(records) > 1:
         screen.say()
-        screen.say(f"`nodelife history {name}` also shows {count(earlier, 'earlier Node')} of this name.")
+        screen.say(f"`nodelife history {name}` also shows {count(len(records) - 1, 'earlier Node')} of this name.")
+    return True
+
+
+def _obstacles_json(refusals: "list[Refusal]", claims: list[str]) -> dict[str, object]:
+    told = [{"webhook": one.webhook, "message": one.message, "secondsAgo": one.seconds_ago} for one in refusals]
+    return {"refusals": told, "localClaims": claims}
+
+
+def _obstacle_sections(refusals: "list[Refusal]", claims: list[str]) -> dict[str, list[str]]:
+    local = "is on this machine alone, so its pod cannot start on another. nodelife deletes no claim."
+    return {
+        "Refused": [str(refusal) for refusal in refusals],
+        "Local": [f"The volume of the claim {claim} {local}" for claim in claims],
+    }
 
 
 def _explain_present(name: str, flags: options.Flags) -> Exit:
     from nodelife.cli.logs import configure_logs
+    from nodelife.reports.controller_state import controller_state
     from nodelife.reports.explain import explain as explanation_of
 
     configure_logs()
@@ -64,16 +99,14 @@ def _explain_present(name: str, flags: options.Flags) -> Exit:
                 next((state.decision.message for state in still_open if state.decision), "Reading its workloads")
             )
 
-        report = explanation_of(access, options.policy_from(flags, access), name, tell)
+        controller = controller_state(access.kube, *options.lease_from(flags))
+        policy, judged_by = shared_policy.adopt(flags, access, controller)
+        report = explanation_of(access, policy, controller.ledger, name, tell)
     if flags["output"] == "json":
-        print_json(_as_json(report))
+        print_json(_as_json(report) | {"judgedBy": judged_by})
     else:
-        _print_chain(report)
+        _print_chain(report, judged_by)
     return report_exit([report.outcome])
-
-
-def _chain(state: NodeState) -> list[Entry]:
-    return list(state.trail)
 
 
 def _parsed_id(state: NodeState) -> dict[str, str | None] | None:
@@ -95,9 +128,15 @@ def _as_json(report: "Explanation") -> dict[str, object]:
         "parsedID": _parsed_id(state),
         "policy": report.policy,
         "heartbeat": report.heartbeat,
+        "notices": report.notices,
         "requests": [
             {"purpose": e.purpose, **{key: getattr(e.read, key) for key in ("operation", "resource", "status", "code")}}
-            for e in _chain(state)
+            for e in state.trail
+        ],
+        "knock": report.knock or None,
+        "knocks": [
+            {"endpoint": str(endpoint_of(state.node)), "answer": knock.heard, "detail": knock.detail}
+            for knock in state.facts.silence.knocks
         ],
         "machine": report.machine or None,
         "witness": report.witness,
@@ -106,15 +145,17 @@ def _as_json(report: "Explanation") -> dict[str, object]:
         "volumes": [{"name": volume.name, "state": volume.state} for volume in report.volumes],
         "twin": report.twin,
         "release": report.release or None,
+        "freeing": report.freeing and report.freeing._asdict(),
+        **_obstacles_json(report.refusals, report.local_claims),
         "record": report.record and record_json(report.record),
         "unseen": report.unseen,
     }
 
 
-def _print_chain(report: "Explanation") -> None:
+def _print_chain(report: "Explanation", judged_by: list[str]) -> None:
     screen, state, decision = Screen(), report.outcome.state, report.outcome.decision
     machine_id = state.facts.eligibility.machine_id
-    requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(_chain(state), 1)]
+    requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(state.trail, 1)]
     if decision.stuck_since is not None and not requests:
         requests = [decision.message]
     parsed = [state.node.provider_id or "None."]
@@ -124,8 +165,10 @@ def _print_chain(report: "Explanation") -> None:
     sections = {
         "Node": [state.node.name],
         "ProviderID": parsed,
-        "Policy": [report.policy],
+        "Policy": [report.policy, *judged_by],
         "Heartbeat": [report.heartbeat],
+        "Notice": report.notices,
+        "Knock": [report.knock],
         "Azure": requests or ["Not asked."],
         "Machine": [report.machine],
         "Twin": [f"Its machine heartbeats as the Node {report.twin}."] if report.twin else [],
@@ -135,10 +178,14 @@ def _print_chain(report: "Explanation") -> None:
         "Release": [report.release],
         "Pods": pods or ["Unknown." if report.pods is None else "None."],
         "Volumes": [f"{volume.name} ({volume.state})" for volume in report.volumes] or ["None."],
+        **_obstacle_sections(report.refusals, report.local_claims),
         "Record": [f"{outcome_words(record)}. See `nodelife history {state.node.name}`."]
         if (record := report.record)
         else [],
     }
     for label, lines in sections.items():
         screen.labelled(label, lines, LABEL_WIDTH)
+    if report.freeing:
+        screen.labelled("To free", [report.freeing.note], LABEL_WIDTH)
+        screen.command(report.freeing.command, LABEL_WIDTH)
     screen.unseen(report.unseen)

@@ -148,9 +148,12 @@ def output_flag(*more: str) -> Decorator:
     )
 
 
+def lease_from(flags: Flags) -> tuple[str, str]:
+    return flags["leader_elect_namespace"], flags["leader_elect_name"]
+
+
 def leader_lease(flags: Flags) -> tuple[str, str] | None:
-    elects = flags["leader_elect"] and not flags["no_leader_elect"]
-    return (flags["leader_elect_namespace"], flags["leader_elect_name"]) if elects else None
+    return lease_from(flags) if flags["leader_elect"] and not flags["no_leader_elect"] else None
 
 
 def keeping_from(flags: Flags, *, by_default: bool = False) -> "Keeping":

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nodelife.cli import options, values
+from nodelife.cli import options, shared_policy, values
 from nodelife.cli.command import Command, flag, on_termination, run_until_stopped, switch
 
 
@@ -34,6 +34,7 @@ def run(**flags: Any) -> None:
         lease=lease,
         listen=flags["listen"],
         keeping=options.keeping_from(flags),
+        flags=shared_policy.as_flags(flags, policy),
     )
     on_termination(service.stop)
     service.run()

@@ -68,6 +68,11 @@ class Screen:
                 shown = "" if number or index else label
                 self._print([(f"{shown:<{width}}", _STYLES.get(label, "bold")), (line, "")])
 
+    def command(self, line: str, indent: int) -> None:
+        """On one line however narrow the screen, so that it can be copied."""
+        with _spinner_hidden():
+            self._console.print(" " * indent + printable(line), soft_wrap=True)
+
     def table(self, headers: Sequence[str], rows: Sequence[Row], *, optional: int = 0) -> None:
         """Nothing is cut short. Equal notes are given once, below their last row.
 

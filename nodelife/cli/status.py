@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nodelife.cli import options
+from nodelife.cli import options, shared_policy
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.outcomes import outcome_json, report_exit
 from nodelife.cli.screen import Row, Screen, print_json, progress
+from nodelife.cli.story import name_some
 from nodelife.core.model.node import PAUSED_ANNOTATION
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, format_duration
 
 if TYPE_CHECKING:
-    from nodelife.reports.controller_state import ControllerState
+    from nodelife.reports.controller_state import BrakeState, ControllerState
     from nodelife.reports.status import NodeStatus, Status
 
 _LABEL_WIDTH = 12
+_POOL_COLUMNS = ("POOL", "NODES", "HEARTBEATING", "SILENT", "GONE", "STOPPED", "SKIPPED", "UNRESPONSIVE", "KNOCKS")
 _FEWEST_IN_A_GROUP = 4
 _NAMES_IN_A_GROUP = 3
 
@@ -29,9 +31,12 @@ _NAMES_IN_A_GROUP = 3
 @options.policy_flags
 @options.lease_flags
 def status(**flags: Any) -> Exit:
-    """Show the controller, the pools, and the Nodes in trouble."""
+    """Show the controller, the pools, and the Nodes in trouble.
+
+    It judges by the controller's flags, except for those that you give.
+    """
     from nodelife.cli.logs import configure_logs
-    from nodelife.reports.controller_state import controller_state
+    from nodelife.reports.controller_state import Mode, brake_state, controller_state
     from nodelife.reports.rehearsal import rehearse
     from nodelife.reports.status import list_heartbeating, status_of
 
@@ -39,53 +44,78 @@ def status(**flags: Any) -> Exit:
     access = options.connect(flags)
     access.azure.require_sign_in()
     with progress("Reading the Nodes") as shown:
-        rehearsal = rehearse(access, options.policy_from(flags, access), shown.nodes)
-        report = status_of(rehearsal, list_heartbeating(rehearsal, access.azure, shown.tell) if flags["all"] else {})
-        lease = flags["leader_elect_namespace"], flags["leader_elect_name"]
-        controller = controller_state(access.kube, *lease, flags["max_deletions_per_hour"])
+        controller = controller_state(access.kube, *options.lease_from(flags))
+        policy, judged_by = shared_policy.adopt(flags, access, controller)
+        rehearsal = rehearse(access, policy, controller.ledger, shown.nodes)
+        listings = list_heartbeating(rehearsal, access.azure, shown.tell) if flags["all"] else {}
+        shown.tell("Trying knocks")
+        report, brakes = (
+            status_of(rehearsal, access.kube, listings),
+            brake_state(access.kube, policy, controller.ledger),
+        )
+    left_marked = [] if controller.mode in (Mode.LIVE, Mode.NOT_LEADING) else report.marked
     if flags["output"] == "json":
         print_json(
             {
-                "controller": _controller_json(controller),
+                "controller": _controller_json(controller, brakes),
+                "judgedBy": judged_by,
                 "pools": [asdict(pool) for pool in report.pools],
+                "knocks": report.knocks,
                 "nodes": [_node_json(node) for node in report.nodes],
+                "wrongDeletions": [record.node.name for record in report.wrong_deletions],
+                "leftMarked": left_marked,
                 "leasesWithoutNode": report.stray_leases,
                 "unseen": report.unseen,
             }
         )
     else:
-        _print_controller(controller)
-        _print_tables(report, every_node=flags["all"], wide=flags["output"] == "wide")
+        screen = Screen()
+        screen.labelled("Controller", [controller.message, *_about_brakes(brakes)], _LABEL_WIDTH)
+        screen.labelled("Policy", judged_by, _LABEL_WIDTH)
+        screen.labelled("Knocks", report.knocks, _LABEL_WIDTH)
+        _print_leftovers(screen, report, left_marked)
+        screen.say()
+        _print_tables(screen, report, every_node=flags["all"], wide=flags["output"] == "wide")
     return report_exit(rehearsal.outcomes)
 
 
-def _controller_json(state: "ControllerState") -> dict[str, object]:
+def _controller_json(state: "ControllerState", brakes: "BrakeState") -> dict[str, object]:
     return {
         "state": state.mode,
         "message": state.message,
         "leader": state.leader,
-        "paused": state.paused,
-        "lockedBy": state.locked_by,
-        "capped": state.capped,
-        "maxDeletionsPerHour": state.cap,
-        "disruptionsLastHour": state.disruptions,
+        "paused": None if brakes.paused_by is None else bool(brakes.paused_by),
+        "pausedBy": brakes.paused_by,
+        "lockedBy": brakes.locked_by,
+        "capped": brakes.capped,
+        "maxDeletionsPerHour": brakes.cap,
+        "disruptionsLastHour": brakes.disruptions,
     }
 
 
-def _print_controller(state: "ControllerState") -> None:
-    lines = [state.message]
-    if state.paused:
-        lines.append(f"Paused: the kube-system Namespace is annotated {PAUSED_ANNOTATION}=true.")
-    if state.locked_by:
-        lines.append(f"Locked: {state.locked_by} holds the Azure resource lock, so releases and deletions wait.")
-    used = f"{count(state.disruptions, 'Node')} disrupted in the last hour"
-    if state.capped:
-        lines.append(f"Capped: {used}, and --max-deletions-per-hour is {state.cap}.")
-    elif state.disruptions:
-        lines.append(f"{used}, counted against --max-deletions-per-hour{f'={state.cap}' if state.cap else ''}.")
-    screen = Screen()
-    screen.labelled("Controller", lines, _LABEL_WIDTH)
-    screen.say()
+def _about_brakes(brakes: "BrakeState") -> list[str]:
+    lines = [f"Paused: the {namespace} Namespace has {PAUSED_ANNOTATION}." for namespace in brakes.paused_by or ()]
+    if brakes.locked_by:
+        lines.append(
+            f"Locked: {brakes.locked_by} holds the Azure resource lock, so drains, releases and deletions wait."
+        )
+    used = f"{count(brakes.disruptions, 'Node')} disrupted in the last hour"
+    if brakes.capped:
+        lines.append(f"Capped: {used}, and --max-deletions-per-hour is {brakes.cap}.")
+    elif brakes.disruptions:
+        lines.append(f"{used}, counted against --max-deletions-per-hour{f'={brakes.cap}' if brakes.cap else ''}.")
+    return lines
+
+
+def _print_leftovers(screen: Screen, report: "Status", marked: list[str]) -> None:
+    from nodelife.kube.replicas import LEFT_MARKS
+
+    if wrong := report.wrong_deletions:
+        found = f"{count(len(wrong), 'wrong deletion')}, where the machine runs on without a Node: {name_some(wrong)}."
+        screen.labelled("Deleted", [found, "`nodelife history NODE` says whether `restore` can help."], _LABEL_WIDTH)
+    if marked:
+        found = f"nodelife's cordon or taints are on {count(len(marked), 'Node')}, such as {marked[0]}."
+        screen.labelled("Marks", [found, LEFT_MARKS], _LABEL_WIDTH)
 
 
 def _node_json(node: "NodeStatus") -> dict[str, object]:
@@ -106,10 +136,9 @@ def _node_json(node: "NodeStatus") -> dict[str, object]:
     }
 
 
-def _print_tables(report: "Status", *, every_node: bool, wide: bool) -> None:
-    screen = Screen()
-    pools = [Row([str(value) for value in astuple(pool)]) for pool in report.pools]
-    screen.table(("POOL", "NODES", "HEARTBEATING", "SILENT", "GONE", "STOPPED", "SKIPPED"), pools)
+def _print_tables(screen: Screen, report: "Status", *, every_node: bool, wide: bool) -> None:
+    pools = [Row(["" if value is None else str(value) for value in astuple(pool)]) for pool in report.pools]
+    screen.table(_POOL_COLUMNS, pools)
     screen.say()
     attention = [node for node in report.nodes if node.needs_attention]
     shown = attention + [node for node in report.nodes if every_node and not node.needs_attention]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from nodelife.core.text import excerpt
-from nodelife.doctor.programs import Program, programs_in, programs_labelled
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
+from nodelife.kube.programs import Program, programs_in, programs_labelled
 from nodelife.kube.shapes import lock_from
 
 LIFECYCLE = "cloud-node-lifecycle"
@@ -20,7 +20,6 @@ _MANAGER = "cloud-controller-manager"
 _OUR_PODS = "app.kubernetes.io/name in (nodelife,nodelife-once)"
 _LEASE_GRACE = 40.0  # For a holder whose clock is behind.
 _RECENT_JOB = 3600.0  # A `reconcile` that ended this recently stands for its CronJob.
-_TRUE = ("true", "1", "yes", "on", "t", "y")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +80,8 @@ def _cloud_controller(kube: KubeClient, programs: list[Program]) -> tuple[Delete
 def _nodelife(kube: KubeClient, lease: tuple[str, str], programs: list[Program], *, saw_pods: bool) -> Deleter:
     since = kube.cluster_time() - _RECENT_JOB
     ours = _running_or_all([p for p in programs if _is_our_controller(p, since)])
-    live = [program for program in ours if not _is_on(program, "dry-run")]
-    if live and all(_is_on(program, "no-delete") for program in live):
+    live = [program for program in ours if not program.is_on("--dry-run")]
+    if live and all(program.is_on("--no-delete") for program in live):
         return Deleter(False, f"runs with --no-delete ({live[0].pod})")
     try:
         holder: str | None = _holder(kube, *lease)  # A dry run takes no Lease.
@@ -120,13 +119,6 @@ def _runs_lifecycle(controllers: tuple[str, ...]) -> bool:
     """As in Kubernetes, the first mention of a controller decides, and else `*`."""
     mention = next((name for name in controllers if name.removeprefix("-") in _LIFECYCLE_NAMES), None)
     return not mention.startswith("-") if mention else "*" in controllers
-
-
-def _is_on(program: Program, switch: str) -> bool:
-    """The last flag wins, and any flag wins over the variable."""
-    given = [word.partition("=")[2] or "true" for word in program.words if word.partition("=")[0] == f"--{switch}"]
-    variable = program.variables.get(f"NODELIFE_{switch.replace('-', '_').upper()}") or ""
-    return (given[-1] if given else variable).strip().lower() in _TRUE
 
 
 def _holder(kube: KubeClient, namespace: str, name: str) -> str:

@@ -3,23 +3,26 @@
 import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from nodelife.access import AzureAccess, Sources
 from nodelife.azure.http.wire import NoReply
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.errors import NodelifeError
-from nodelife.core.model.node import PAUSED_ANNOTATION, Node
+from nodelife.core.model.node import PAUSED_ANNOTATION, USUAL_LEASE_SECONDS, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count, excerpt, parse_timestamp
 from nodelife.doctor.checks import Check, Verdict
 from nodelife.doctor.deleter_check import check_deleters
 from nodelife.doctor.deleters import find_deleters
 from nodelife.doctor.groups import check_binding, check_groups
-from nodelife.doctor.rights import check_edit, check_records, check_rights, missing_rights
-from nodelife.kube import paths
+from nodelife.doctor.knocks import check_knocks
+from nodelife.doctor.notices import check_notices
+from nodelife.doctor.rights import check_edits, check_records, check_rights, missing_rights
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
 from nodelife.kube.permissions import Need, Permission, permissions
+from nodelife.kube.pools import pool_of
 from nodelife.kube.shapes import Shape
 
 _MEND_CONFIGURATION = "Correct that, or point --cloud-config or --cloud-config-secret at another azure.json."
@@ -42,7 +45,7 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
     if kube is None:
         return
     try:
-        wanted = [permission for permission in permissions(*lease) if permission.need in needs]
+        wanted = [permission for permission in permissions(*lease, policy.pause_namespace) if permission.need in needs]
         missing = missing_rights(kube, wanted)
         yield from check_rights(wanted, missing, policy)
         if Need.RECORDING in needs:
@@ -53,14 +56,20 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
         return
     yield _check_skipped(nodes, policy)
     if Need.ACTING in needs and Permission(Need.ACTING, "patch", "nodes") not in missing:
-        yield from check_edit(kube, nodes, policy)
+        yield from check_edits(kube, nodes, policy)
+    # There is no time to watch for renewals, so the kubelets' clocks are believed. The latest renewal comes first.
+    now, renewed = kube.cluster_time(), {name: parse_timestamp(stamp) or 0 for name, (stamp, _) in stamps.items()}
+    nodes.sort(key=lambda node: -renewed.get(node.name, 0))
+    heartbeating = {n.name for n in nodes if n.is_ready or now - renewed.get(n.name, 0) < USUAL_LEASE_SECONDS}
+    yield from check_knocks(nodes, heartbeating, policy)
+    judged = [node for node in nodes if not eligibility_of(node, replace(policy, own_node="")).skip]
+    for check in check_notices(judged, lambda node: pool_of(node, policy).lower()):
+        yield check if policy.drain else replace(check, verdict=Verdict.OK, mend="")
     if azure:
-        now = kube.cluster_time()
-        ages = {name: now - (parse_timestamp(stamp) or 0) for name, (stamp, _) in stamps.items()}
-        yield from dict.fromkeys(check_groups(azure.compute, nodes, ages, policy, now))
+        yield from dict.fromkeys(check_groups(azure.compute, nodes, heartbeating, policy, now))
         if policy.bind_by_uuid:
             yield check_binding(azure, nodes, policy)
-    yield from _check_brakes(kube)
+    yield from _check_brakes(kube, policy)
     yield check_deleters(find_deleters(kube, lease))
 
 
@@ -94,12 +103,12 @@ def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
     return Check("nodes", Verdict.WARN, message, "Nothing is judged. With no Azure cloud provider, use --bind-by-uuid.")
 
 
-def _check_brakes(kube: KubeClient) -> Iterator[Check]:
-    reader = ClusterReader(kube)
+def _check_brakes(kube: KubeClient, policy: Policy) -> Iterator[Check]:
+    reader, held = ClusterReader(kube, policy.pause_namespace), "so nothing is drained, released or deleted"
     with contextlib.suppress(KubeError):  # The missing permission has been named.
-        if reader.paused():
-            mend = f"kubectl annotate namespace {paths.SYSTEM} {PAUSED_ANNOTATION}-"
-            yield Check("brakes", Verdict.WARN, "nodelife is paused, so nothing is evicted or deleted.", mend)
+        for name in sorted(reader.paused()):
+            mend = f"kubectl annotate namespace {name} {PAUSED_ANNOTATION}- (or `kubectl label`, if it is a label)"
+            yield Check("brakes", Verdict.WARN, f"The {name} Namespace has {PAUSED_ANNOTATION}, {held}.", mend)
         if (lock := reader.lock()).blocks(kube.cluster_time()):
-            message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, so nothing is evicted or deleted."
+            message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, {held}."
             yield Check("brakes", Verdict.WARN, message, "Wait until it lets go.")

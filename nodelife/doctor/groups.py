@@ -1,7 +1,6 @@
 """Checks that Azure shows the machines of heartbeating Nodes, in every resource group in use."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
@@ -14,7 +13,7 @@ from nodelife.core.errors import ConfigError
 from nodelife.core.model.answers import Exists, Gone, Listing, Unknown
 from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.model.machine import vm_ids_for
-from nodelife.core.model.node import USUAL_LEASE_SECONDS, Node
+from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count
 from nodelife.doctor.absence import check_absence, check_role_scope
@@ -30,20 +29,14 @@ _SCALE_SET_READS = (
 
 
 def check_groups(
-    compute: Compute, nodes: list[Node], ages: Mapping[str, float], policy: Policy, now: float
+    compute: Compute, nodes: list[Node], heartbeating: Container[str], policy: Policy, now: float
 ) -> Iterator[Check]:
-    """`ages` gives each Lease's age. There is no time to watch for renewals, so the kubelets' clocks are believed."""
     groups: dict[Scope, list[Member]] = {}
-    for node in sorted(nodes, key=lambda node: ages.get(node.name, math.inf)):
+    for node in nodes:
         standing = eligibility_of(node, policy)
         if standing.machine_id and standing.may_witness:
             groups.setdefault(standing.machine_id.scope.sibling(None), []).append((node, standing.machine_id))
-    alive = {
-        group: [
-            (node, id_) for node, id_ in members if node.is_ready or ages.get(node.name, math.inf) < USUAL_LEASE_SECONDS
-        ]
-        for group, members in groups.items()
-    }
+    alive = {group: [(n, id_) for n, id_ in members if n.name in heartbeating] for group, members in groups.items()}
     listings: dict[Scope, Listing] = {}  # Those that show a heartbeating Node's machine.
 
     def check(group: Scope) -> list[Check]:

@@ -6,6 +6,7 @@ from multiprocessing.pool import ThreadPool
 
 from nodelife.azure.compute import Compute
 from nodelife.azure.http.patience import patiently
+from nodelife.core.identity import is_anothers
 from nodelife.core.model.answers import Exists, Gone, Listing, Unknown
 from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.model.machine import Machine, vm_ids_for
@@ -34,7 +35,9 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
         answers = dict(zip(unlisted, pool.map(partial(_get, compute), unlisted, chunksize=1), strict=True))
     machines |= {id_: answer.machine for id_, answer in answers.items() if isinstance(answer, Exists)}
     by_vm_id = {machine.vm_id: machine for machine in machines.values()}
-    missing, misplaced, unchecked = [], [], []
+    # On some images the systemUUID is not the vmId, so a mismatch counts only where another Node's matches.
+    some_match = any(id_ in machines and machines[id_].vm_id in vm_ids_for(node.system_uuid) for node, id_ in members)
+    missing, misplaced, mismatched, unchecked = [], [], [], []
     for node, machine_id in members:
         if other := _other_machine(node, machine_id, by_vm_id):
             misplaced.append(f"{node.name} (runs on {other.id.resource_id})")
@@ -42,6 +45,8 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
             missing.append(node.name)
         elif machine_id not in machines:
             unchecked.append(node.name)
+        elif some_match and is_anothers(machines[machine_id], node):
+            mismatched.append(node.name)
     if missing:
         finding = f"The providerID of {count(len(missing), 'heartbeating Node')} names no machine"
         mend = f"A machine that was deleted just now looks the same, so check again in a minute. {_MEND}"
@@ -49,11 +54,14 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
     if misplaced:
         finding = f"The systemUUID of {count(len(misplaced), 'heartbeating Node')} is that of a machine with another ID"
         yield Check(_NAME, Verdict.WARN, f"{finding}: {_some(misplaced)}.", _MEND)
+    if mismatched:
+        finding = f"The providerID of {count(len(mismatched), 'heartbeating Node')} names a machine with another vmId"
+        yield Check(_NAME, Verdict.WARN, f"{finding}: {_some(mismatched)}.", _MEND)
     if unchecked:
         failures = (answer.message for answer in (*answers.values(), *lists) if isinstance(answer, Unknown))
         cause = next(failures, "Azure's lists lack them, and they are too many to read one by one.")
         yield Check(_NAME, Verdict.WARN, f"Could not check {_some(unchecked)}. {cause}")
-    if not (missing or misplaced or unchecked):
+    if not (missing or misplaced or mismatched or unchecked):
         yield Check(_NAME, Verdict.OK, f"Azure shows the machines of {count(len(members), 'heartbeating Node')}.")
 
 

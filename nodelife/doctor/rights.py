@@ -1,21 +1,19 @@
 """Checks what the API server lets this identity do: its rights, and whether a policy refuses our edit of a Node."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from nodelife.core.eligibility import eligibility_of
-from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Node, retaint
-from nodelife.core.model.node import cordon as cordon_of
+from nodelife.core.model.node import LEAVING, OUT_OF_SERVICE, SHUTDOWN, Edit, Node, cordon, retaint
 from nodelife.core.model.policy import Policy
 from nodelife.doctor.checks import Check, Verdict
 from nodelife.history.store import RECORDS
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.permissions import Need, Permission, is_allowed
+from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 
-_OPTIONAL = (Need.EXPLAINING,)
 _LOST_BY_NEED = {
     Need.READING: "nodelife cannot watch the cluster",
     Need.ACTING: "nodelife cannot taint or delete Nodes",
@@ -25,12 +23,20 @@ _LOST_BY_NEED = {
     Need.RECORDING: "--history cannot keep its records",
     Need.EXPLAINING: "`nodelife explain` cannot show them",
 }
-_LOST_BY_RESOURCE = {(Need.ACTING, "events"): "no Event tells what was done"}
+_LOST_BY_RESOURCE = {
+    (Need.ACTING, "events"): "no Event tells what was done",
+    (Need.RELEASING, "persistentvolumes"): "no Event names a volume that was local to a dead Node",
+}
 _WAYS_OUT = {
     Need.ACTING: " For a read-only set-up, pass --dry-run.",
     Need.ELECTING: " For a read-only set-up, pass --dry-run.",
     Need.RELEASING: " To stop at the taint on purpose, pass --no-release.",
+    Need.DRAINING: " To only report notices, pass --no-drain.",
 }
+_MEND_POLICY = (
+    "If it is nodelife's own policy, install this version's. Else have its owner leave nodelife's identity out. "
+    "AKS's Deployment Safeguards exempt no identity: set their level to Warn, where AKS allows it."
+)
 _REFUSED = (400, 403, 422)
 _EDIT_ATTEMPTS = 3
 
@@ -50,7 +56,7 @@ def check_rights(wanted: Sequence[Permission], missing: Collection[Permission], 
         else:
             lost = _LOST_BY_RESOURCE.get((need, alike[0].resource)) or _LOST_BY_NEED[need]
             mend = f"Grant {verbs} on {subject}, as this version's chart and manifests do.{_WAYS_OUT.get(need, '')}"
-            verdict = Verdict.WARN if need in _OPTIONAL else Verdict.FAIL
+            verdict = Verdict.WARN if need is Need.EXPLAINING else Verdict.FAIL
             yield Check("permission", verdict, f"May not {verbs} {subject}, so {lost}.", mend)
 
 
@@ -67,44 +73,45 @@ def check_records(kube: KubeClient) -> Iterator[Check]:
         yield Check("history", Verdict.OK, "The NodeRecord CRD is installed.")
 
 
-def check_edit(kube: KubeClient, nodes: Sequence[Node], policy: Policy) -> Iterator[Check]:
-    """Has the API server judge our edit of one Node as a dry run, which changes nothing."""
-    plain = (n for n in nodes if not (n.cordoned or n.deleting or OUT_OF_SERVICE in n.taints or n.our_taints))
+def check_edits(kube: KubeClient, nodes: Sequence[Node], policy: Policy) -> Iterator[Check]:
+    """Has the API server judge each of our edits of one Node, in their order, as a dry run that changes nothing."""
+    plain = (n for n in nodes if not (n.cordoned or n.deleting or {OUT_OF_SERVICE, SHUTDOWN, LEAVING} & {*n.taints}))
     node = min(plain, key=lambda n: (bool(eligibility_of(n, policy).skip), n.is_control_plane), default=None)
     if node is None:
         return
-    tried, what = f"tried on {node.name} as a dry run", "taints and cordon" if policy.release else "taints"
-    try:
-        refusal = _refusal_of_edit(kube, node, cordon=policy.release)
-        of_taints = _refusal_of_edit(kube, node, cordon=False) if refusal and policy.release else refusal
-    except KubeError as error:
-        yield Check("admission", Verdict.WARN, f"Cannot tell whether a policy refuses our {what} ({tried}). {error}")
-        return
-    exempt = "exempt nodelife's identity from that policy (on AKS, see Deployment Safeguards)"
-    if of_taints:
-        message = f"A policy refuses our taints ({tried}), so nodelife cannot evict a Node. {of_taints}"
-        yield Check("admission", Verdict.FAIL, message, f"Before going live, {exempt}.")
-    elif refusal:
-        message = f"A policy refuses our cordon ({tried}), so new pods may be put on a dead Node. {refusal}"
-        mend = f"If it is nodelife's own policy, install this version's. Else {exempt}, or pass --no-release."
-        yield Check("admission", Verdict.WARN, message, mend)
-    else:
-        yield Check("admission", Verdict.OK, f"No policy refuses this identity our {what} ({tried}).")
-
-
-def _refusal_of_edit(kube: KubeClient, node: Node, *, cordon: bool) -> KubeError | None:
-    """Raises KubeError where the answer is no verdict on the edit."""
-    for attempts_left in reversed(range(_EDIT_ATTEMPTS)):
-        edit = retaint(node, add=(OUT_OF_SERVICE, SHUTDOWN))
-        if cordon:
-            edit = replace(edit, annotations={**edit.annotations, **cordon_of(node).annotations}, cordon=True)
+    edits: dict[str, tuple[Callable[[Node], Edit], str]] = {}
+    if policy.release:
+        edits["cordon"] = cordon, "replacements may be put on a dead Node"
+    untainted = "a dead Node that stays is not out of service" if policy.release else "no workload leaves a dead Node"
+    edits["taints"] = lambda node: retaint(node, add=(OUT_OF_SERVICE, SHUTDOWN)), untainted
+    if policy.drain:
+        edits["drain's taint"] = lambda node: Edit((*node.taints, LEAVING), {}), "no Node can be closed for a drain"
+    tried, allowed = f"tried on {node.name} as a dry run", []
+    for what, (edit, lost) in edits.items():
         try:
-            ClusterWriter(kube).try_edit(node, edit)
-            break
+            if refusal := _refusal_of(kube, node, edit):
+                message = f"A policy refuses our {what} ({tried}), so {lost}. {refusal}"
+                yield Check("admission", Verdict.FAIL, message, _MEND_POLICY)
+            else:
+                allowed.append(what)
         except KubeError as error:
-            if error.status in _REFUSED and "does not support dry run" not in str(error):
-                return error
-            if error.status != 409 or not attempts_left:
-                raise
-        node = ClusterReader(kube).node(node.name) or node  # Its kubelet wrote since we read it.
+            yield Check("admission", Verdict.WARN, f"Cannot tell if a policy refuses our {what} ({tried}). {error}")
+            return
+    if allowed:
+        yield Check("admission", Verdict.OK, f"No policy refuses this identity our {' or '.join(allowed)} ({tried}).")
+
+
+def _refusal_of(kube: KubeClient, node: Node, edit: Callable[[Node], Edit]) -> KubeError | None:
+    """Raises KubeError where the answer is no verdict on the edit."""
+
+    def attempt() -> None:
+        fresh = ClusterReader(kube).node(node.name) or node  # Its kubelet keeps writing to it.
+        ClusterWriter(kube).try_edit(fresh, edit(fresh))
+
+    try:
+        attempts(_EDIT_ATTEMPTS, lambda error: error.status == 409)(attempt)
+    except KubeError as error:
+        if error.status not in _REFUSED or "does not support dry run" in str(error):
+            raise
+        return error
     return None

@@ -45,12 +45,13 @@ class Permission:
         return " ".join(filter(None, (self.resource, self.name, self.namespace and f"in {self.namespace}")))
 
 
-def permissions(lease_namespace: str, lease_name: str) -> list[Permission]:
+def permissions(lease_namespace: str, lease_name: str, pause_namespace: str = "") -> list[Permission]:
+    pause_namespaces = dict.fromkeys((paths.SYSTEM, pause_namespace or paths.SYSTEM))
     rules = [
         (Need.READING, _READ, "nodes", "", ""),
         (Need.READING, _READ, "leases", "kube-node-lease", ""),
         (Need.READING, _READ, "leases", paths.SYSTEM, LOCK_NAME),
-        (Need.READING, _READ, "namespaces", "", paths.SYSTEM),
+        *((Need.READING, _READ, "namespaces", "", name) for name in pause_namespaces),
         (Need.ACTING, ("patch", "delete"), "nodes", "", ""),
         (Need.ACTING, ("create",), "events", "default", ""),
         (Need.RELEASING, ("list", "delete"), "pods", "", ""),

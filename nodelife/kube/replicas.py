@@ -1,81 +1,34 @@
-"""Finds nodelife's own pods and its leader Lease, for `status`."""
+"""What the cluster shows of a controller: its pods, its Lease with the policy that it publishes, and its marks."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from msgspec import field
+import msgspec
 
-from nodelife.kube import paths
+from nodelife.core.model.node import LEAVING, Node
 from nodelife.kube.client import KubeClient
-from nodelife.kube.shapes import Lease, Object, Shape
+from nodelife.kube.programs import CommandLine, Program, programs_labelled
+from nodelife.kube.shapes import Lease, Shape
 
+POLICY_ANNOTATION = "nodelife.io/policy"
+LEFT_MARKS = "Only a live controller takes its cordons and taints back. Without one, `nodelife withdraw` removes them."
 _SELECTORS = ("app.kubernetes.io/name=nodelife", "nodelife.io/metrics=true")  # The second finds the sidecar.
 _EVERY_LEASE = "/apis/coordination.k8s.io/v1/leases"
-_YES = ("1", "true", "t", "yes", "y", "on")
 
 
-class _Variable(Shape):
-    name: str = ""
-    value: str = ""
+class _Published(Shape):
+    flags: tuple[str, ...]
+    node: str = ""
 
 
-class _Container(Shape):
-    name: str = ""
-    args: tuple[str, ...] = ()
-    env: tuple[_Variable, ...] = ()
-
-    def setting(self, flag: str, *, is_switch: bool = False) -> str:
-        """What the flag or its variable is set to, as far as the pod's spec shows it."""
-        variable = f"NODELIFE_{flag.removeprefix('--').replace('-', '_').upper()}"
-        value = next((entry.value for entry in self.env if entry.name == variable), "")
-        for argument, following in zip(self.args, (*self.args[1:], ""), strict=False):
-            if argument == flag:
-                value = "true" if is_switch else following
-            elif argument.startswith(f"{flag}="):
-                value = argument.partition("=")[2]
-        return value.strip()
-
-
-class _Spec(Shape):
-    containers: tuple[_Container, ...] = ()
-
-
-class _ContainerStatus(Shape):
-    name: str = ""
-    state: dict[str, object] = field(default_factory=dict)
-
-
-class _Status(Shape):
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-
-
-class _Pod(Object):
-    spec: _Spec = field(default_factory=_Spec)
-    status: _Status = field(default_factory=_Status)
-
-
-@dataclass(frozen=True, slots=True)
-class Replica:
-    """A pod with `nodelife run`. `cap` is its --max-deletions-per-hour."""
-
-    name: str
-    is_running: bool
-    dry_run: bool
-    cap: int | None
-
-
-def find_replicas(client: KubeClient) -> list[Replica]:
-    """Those with the labels of the shipped manifests. Raises KubeError."""
-    pods = {
-        f"{pod.metadata.namespace}/{pod.metadata.name}": pod
+def find_replicas(client: KubeClient) -> list[Program]:
+    """The pods with the labels of the shipped manifests that have `nodelife run`. Raises KubeError."""
+    found = {
+        program.pod: program
         for selector in _SELECTORS
-        for pod in client.list(paths.PODS, _Pod, labelSelector=selector, resourceVersion="0")
+        for program in programs_labelled(client, selector)
+        if "nodelife" in program.names and "run" in program.words
     }
-    return [
-        _replica(name, pod, container)
-        for name, pod in sorted(pods.items())
-        for container in pod.spec.containers
-        if container.name == "nodelife" and container.args[:1] == ("run",)
-    ]
+    return [found[pod] for pod in sorted(found)]
 
 
 def find_leases(client: KubeClient, name: str) -> list[Lease]:
@@ -83,11 +36,20 @@ def find_leases(client: KubeClient, name: str) -> list[Lease]:
     return client.list(_EVERY_LEASE, Lease, fieldSelector=f"metadata.name={name}")
 
 
-def _replica(name: str, pod: _Pod, container: _Container) -> Replica:
-    cap = container.setting("--max-deletions-per-hour")
-    return Replica(
-        name,
-        any(status.name == container.name and "running" in status.state for status in pod.status.container_statuses),
-        container.setting("--dry-run", is_switch=True).lower() in _YES,
-        int(cap) if cap.isdecimal() and len(cap) < 10 else None,
-    )
+def publication(flags: Sequence[str], node: str) -> dict[str, str]:
+    """The annotations by which a leader tells its flags, and the Node that it runs on."""
+    return {POLICY_ANNOTATION: msgspec.json.encode(_Published(tuple(flags), node)).decode()}
+
+
+def published_on(lease: Lease) -> CommandLine | None:
+    """None unless the Lease has a policy of the right shape. Its values have yet to be checked."""
+    try:
+        published = msgspec.json.decode(lease.metadata.annotations.get(POLICY_ANNOTATION, ""), type=_Published)
+    except (ValueError, RecursionError):
+        return None
+    return CommandLine(published.flags, {}, published.node)
+
+
+def has_marks(node: Node) -> bool:
+    """Whether a release or a drain keeps pods off the Node."""
+    return node.has_our_marks or LEAVING in node.taints

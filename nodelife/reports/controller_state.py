@@ -1,4 +1,4 @@
-"""What the cluster shows of the controller itself: who leads, whether it is live, and what holds it."""
+"""What the cluster shows of the controller itself: who leads, whether it is live, its flags, and what holds it."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,16 +7,17 @@ from enum import StrEnum
 from typing import TypeVar
 
 from nodelife.core.brakes import parse_ledger
+from nodelife.core.model.policy import Policy
 from nodelife.core.text import count, excerpt, format_duration, parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.leader import DISRUPTIONS_ANNOTATION, LEASE_SECONDS
-from nodelife.kube.replicas import Replica, find_leases, find_replicas
-from nodelife.kube.shapes import Lease
+from nodelife.kube.leader import DISRUPTIONS_ANNOTATION
+from nodelife.kube.programs import CommandLine, Program
+from nodelife.kube.replicas import find_leases, find_replicas, published_on
+from nodelife.kube.shapes import Lease, lock_from
 
 _Value = TypeVar("_Value")
-_HOUR = 3600
 
 
 class Mode(StrEnum):
@@ -29,12 +30,21 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ControllerState:
-    """A field is None where it could not be read. `disruptions` are those of the last hour that count for `cap`."""
+    """`flags` are the controller's where they can be seen, and `flags_of` says whose they are."""
 
     mode: Mode
     message: str
     leader: str | None
-    paused: bool | None
+    ledger: str
+    flags: CommandLine | None = None
+    flags_of: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class BrakeState:
+    """A field is None where it could not be read. `disruptions` are those of the last hour that count for `cap`."""
+
+    paused_by: list[str] | None
     locked_by: str | None
     disruptions: int
     cap: int | None
@@ -44,23 +54,37 @@ class ControllerState:
         return self.cap is not None and self.disruptions >= self.cap
 
 
-def controller_state(client: KubeClient, namespace: str, name: str, cap: int | None) -> ControllerState:
-    """`namespace` and `name` are the leader Lease's. Without a `cap`, the replicas' own is used."""
-    reader = ClusterReader(client)
+def controller_state(client: KubeClient, namespace: str, name: str) -> ControllerState:
+    """`namespace` and `name` are the leader Lease's."""
     leases = _if_readable(lambda: _leader_leases(client, namespace, name))
-    replicas, lock = _if_readable(lambda: find_replicas(client)), _if_readable(reader.lock)
-    now = client.cluster_time()
-    lease = max(leases or (), key=_renewed_at, default=None)
-    leader = _leader(lease, now)
-    if leader:
-        mode, message = Mode.LIVE, f"Live. {leader} leads."
-    else:
+    lease, now = max(leases or (), key=_renewed_at, default=None), client.cluster_time()
+    leader, ledger = _leader(lease, now), lease.metadata.annotations.get(DISRUPTIONS_ANNOTATION, "") if lease else ""
+    mode, message = Mode.LIVE, f"Live. {leader} leads."
+    if lease and leader and (flags := published_on(lease)):
+        whose = f"the leader {leader}, from the Lease {lease.metadata.namespace}/{name}"
+        return ControllerState(mode, message, leader, ledger, flags, whose)
+    replicas = _if_readable(lambda: find_replicas(client))
+    if not leader:
         mode, message = _without_leader(replicas, lease, now, lease_is_readable=leases is not None)
-    if cap is None:
-        cap = next((replica.cap for replica in replicas or () if replica.is_running and not replica.dry_run), None)
-    locked_by = excerpt(lock.holder, 80) if lock and lock.blocks(now) else None
-    return ControllerState(
-        mode, message, leader, _if_readable(lambda: bool(reader.paused())), locked_by, _disruptions(lease, now), cap
+    running = [replica for replica in replicas or () if replica.is_running]
+    candidates = [replica for replica in running if not replica.is_on("--dry-run")] or ([] if leader else running)
+    if not candidates:
+        return ControllerState(mode, message, leader, ledger)
+    chosen = min(candidates, key=lambda r: (not r.pod.endswith(f"/{leader}"), not r.pod.startswith(f"{namespace}/")))
+    # A Node that one replica skips as its own is judged by a replica elsewhere.
+    node = chosen.node if all(replica.node == chosen.node for replica in candidates) else ""
+    flags = CommandLine(chosen.words, chosen.variables, node)
+    return ControllerState(mode, message, leader, ledger, flags, f"the pod {chosen.pod}")
+
+
+def brake_state(client: KubeClient, policy: Policy, ledger: str) -> BrakeState:
+    reader = ClusterReader(client, policy.pause_namespace)
+    lock, now = _if_readable(reader.lock), client.cluster_time()
+    return BrakeState(
+        _if_readable(lambda: sorted(reader.paused())),
+        excerpt(lock.holder, 80) if lock and lock.blocks(now) else None,
+        sum(at > now - policy.deletion_window for at in parse_ledger(ledger)[0].values()),
+        policy.max_deletions,
     )
 
 
@@ -80,22 +104,22 @@ def _renewed_at(lease: Lease) -> float:
 
 def _leader(lease: Lease | None, now: float) -> str | None:
     """Its host's name, which in a Deployment is its pod's."""
-    if lease and now < _renewed_at(lease) + (lease.spec.lease_duration_seconds or LEASE_SECONDS):
-        return excerpt((lease.spec.holder_identity or "").rsplit("_", 1)[0], 80) or None
-    return None
+    lock = lock_from(lease)
+    return excerpt(lock.holder.rsplit("_", 1)[0], 80) if lock.is_held(now) else None
 
 
 def _without_leader(
-    replicas: list[Replica] | None, lease: Lease | None, now: float, *, lease_is_readable: bool
+    replicas: list[Program] | None, lease: Lease | None, now: float, *, lease_is_readable: bool
 ) -> tuple[Mode, str]:
     """A dry run writes no Lease, so only its pods can tell it from no controller at all."""
     running = [replica for replica in replicas or () if replica.is_running]
+    live = [replica for replica in running if not replica.is_on("--dry-run")]
     last = f" The last leader was seen {format_duration(now - _renewed_at(lease))} ago." if lease else ""
-    if running and all(replica.dry_run for replica in running):
+    if running and not live:
         return Mode.DRY_RUN, f"Dry run, in {_names(running)}. It changes no Node or pod."
     if not lease_is_readable:
         return Mode.UNKNOWN, "Unknown: the leader Lease could not be read."
-    if live := [replica for replica in running if not replica.dry_run]:
+    if live:
         return Mode.NOT_LEADING, (
             f"Set to be live in {_names(live)}, but nobody holds the leader Lease. "
             f"Unless leader election is off, nothing is being done: see the log.{last}"
@@ -110,15 +134,8 @@ def _without_leader(
     )
 
 
-def _names(replicas: list[Replica]) -> str:
-    return (
-        excerpt(", ".join(replica.name for replica in replicas)) if len(replicas) < 4 else count(len(replicas), "pod")
-    )
-
-
-def _disruptions(lease: Lease | None, now: float) -> int:
-    ledger = lease.metadata.annotations.get(DISRUPTIONS_ANNOTATION, "") if lease else ""
-    return sum(at > now - _HOUR for at in parse_ledger(ledger)[0].values())
+def _names(replicas: list[Program]) -> str:
+    return excerpt(", ".join(replica.pod for replica in replicas)) if len(replicas) < 4 else count(len(replicas), "pod")
 
 
 def _if_readable(read: Callable[[], _Value]) -> _Value | None:

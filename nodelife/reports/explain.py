@@ -8,17 +8,24 @@ from nodelife.access import Access
 from nodelife.controller.state import NodeState
 from nodelife.core.errors import NodelifeError
 from nodelife.core.evidence import Proven, suspicion_in
+from nodelife.core.facts import Pulse
 from nodelife.core.model.decision import Action
+from nodelife.core.model.knock import Heard, endpoint_of
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.proof import Witnessed
 from nodelife.core.text import format_duration
+from nodelife.core.wording import last_knock
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
 from nodelife.kube.client import KubeClient, KubeError
-from nodelife.kube.volumes import attachments_of
+from nodelife.kube.pools import FROM_OUTSIDE
+from nodelife.kube.volumes import attachments_of, local_claims
 from nodelife.kube.workloads import pods_on
+from nodelife.notice.explanation import explain_notices
+from nodelife.orphans.commands import Advice, freeing_command
+from nodelife.reports.obstacles import Refusal, refusals_of
 from nodelife.reports.otherwise import BOUND_BUT_OFF, NEVER_BOUND, OTHERWISE, REPLACED, TWIN
 from nodelife.reports.rehearsal import is_another_machine, rehearse
 from nodelife.reports.release import describe_release
@@ -41,7 +48,8 @@ class Explanation:
     outcome: Outcome
     policy: str
     heartbeat: str
-    heartbeat_age: float | None
+    notices: list[str]
+    knock: str
     machine: str
     witness: str
     otherwise: str
@@ -51,40 +59,54 @@ class Explanation:
     twin: str | None
     release: str
     record: Record | None
+    freeing: Advice | None
+    refusals: list[Refusal]
+    local_claims: list[str]
 
 
-def explain(access: Access, policy: Policy, name: str, progress: Callable[[list[NodeState], int], None]) -> Explanation:
-    rehearsal = rehearse(access, replace(policy, only_node=name), progress)
+def explain(
+    access: Access, policy: Policy, ledger: str, name: str, progress: Callable[[list[NodeState], int], None]
+) -> Explanation:
+    rehearsal = rehearse(access, replace(policy, only_node=name), ledger, progress)
     outcome = next((outcome for outcome in rehearsal.outcomes if outcome.state.node.name == name), None)
     if outcome is None:
         raise NodelifeError(f"The Node {name} was deleted just now. With --history, ask again for its record.")
-    state, age, unseen, now = outcome.state, rehearsal.heartbeat_age(outcome.state), rehearsal.unseen, rehearsal.now
+    kube, state, unseen, now = access.kube, outcome.state, rehearsal.unseen, rehearsal.now
+    node = state.stored
 
-    def read(what: str, listing: Callable[[KubeClient, set[str]], list[_Item]]) -> list[_Item] | None:
+    def read(what: str, listing: Callable[[], list[_Item]]) -> list[_Item] | None:
         try:
-            return listing(access.kube, {name})
+            return listing()
         except KubeError as error:
             unseen.append(f"{what}: {error}")
             return None
 
-    pods, attachments = read("its pods", pods_on), read("its VolumeAttachments", attachments_of)
+    pods = read("its pods", lambda: pods_on(kube, {name}))
+    attachments = read("its VolumeAttachments", lambda: attachments_of(kube, {name}))
     disks = [Workload(attachment.disk, attachment.state) for attachment in attachments or ()]
-    disks = disks or [Workload(volume, "Attached") for volume in state.node.volumes]
-    twin, record = rehearsal.twin_of(state), _record(access.kube, state)
+    disks = disks or [Workload(volume, "Attached") for volume in node.volumes]
+    claims = read("its local volumes", lambda: local_claims(kube, [node])) if state.facts.is_silent else None
+    is_written_to = state.facts.is_silent or outcome.decision.action not in (Action.KEEP, Action.SKIP)
+    refusals = read("its Events", lambda: refusals_of(kube, name, node.uid)) if is_written_to else None
+    twin, record = rehearsal.twin_of(state), _record(kube, state)
     return Explanation(
-        outcome,
-        _policy(state, policy, now.cluster),
-        _heartbeat(state, age),
-        age,
-        _machine(state),
-        _witness(state),
-        _otherwise(outcome, twin),
-        None if pods is None else [_workload(pod) for pod in pods],
-        disks,
-        unseen,
-        twin,
-        describe_release(state.node, outcome.decision.action, pods, len(disks), record, policy, now.cluster),
-        record,
+        outcome=outcome,
+        policy=_policy(state, policy, now.cluster),
+        heartbeat=_heartbeat(state, rehearsal.heartbeat_age(state)),
+        notices=explain_notices(kube, node),
+        knock=_knock(state, policy),
+        machine=_machine(state),
+        witness=_witness(state),
+        otherwise=_otherwise(outcome, twin),
+        pods=None if pods is None else [_workload(pod) for pod in pods],
+        volumes=disks,
+        unseen=unseen,
+        twin=twin,
+        release=describe_release(outcome, pods, len(disks), record, policy, now.cluster),
+        record=record,
+        freeing=None if twin else _freeing(outcome, policy),
+        refusals=refusals or [],
+        local_claims=[claim for _, claim in claims or ()],
     )
 
 
@@ -94,7 +116,7 @@ def _workload(pod: Pod) -> Workload:
 
 def _record(client: KubeClient, state: NodeState) -> Record | None:
     try:
-        return RecordStore(client).find(state.node)
+        return RecordStore(client).find(state.stored)
     except KubeError:  # Records are optional.
         return None
 
@@ -106,26 +128,47 @@ def _otherwise(outcome: Outcome, twin: str | None) -> str:
     if is_another_machine(state, state.facts.machine):
         return REPLACED
     if state.facts.is_silent and reason in (Reason.NO_PROVIDER_ID, Reason.FOREIGN_PROVIDER_ID):
-        return (BOUND_BUT_OFF if state.node.binding else NEVER_BOUND).format(node=state.node.name)
+        return (BOUND_BUT_OFF if state.stored.binding else NEVER_BOUND).format(node=state.node.name)
     return OTHERWISE[reason]
 
 
 def _policy(state: NodeState, policy: Policy, cluster_time: float) -> str:
     if state.facts.eligibility.skip:
         return f"Skipped. {state.facts.eligibility.skip.message}"
-    age = cluster_time - state.facts.born
-    role = "A control-plane or etcd Node" if state.node.is_control_plane else "A worker"
-    protected = age < policy.min_node_age or (state.node.is_control_plane and not policy.include_control_plane)
-    return (
-        f"{role}, {format_duration(age)} old (the minimum is {format_duration(policy.min_node_age)}): "
-        f"{'protected' if protected else 'it may be removed on proof'}."
+    age, least, is_control_plane = cluster_time - state.facts.born, policy.min_node_age, state.node.is_control_plane
+    role = "A control-plane or etcd Node" if is_control_plane else "A worker"
+    ending = (
+        " and deleted" if policy.delete and (policy.include_control_plane or not is_control_plane) else ", but stays"
     )
+    fate = "protected" if age < least else f"on proof it may be {'released' if policy.release else 'tainted'}{ending}"
+    return f"{role}, {format_duration(age)} old (the minimum is {format_duration(least)}): {fate}."
 
 
 def _heartbeat(state: NodeState, age: float | None) -> str:
     lease = "it has no Lease" if age is None else f"its Lease was renewed {format_duration(age)} ago"
-    pulse = "Silent" if state.facts.is_silent else "Heartbeating"
+    pulse = {Pulse.SILENT: "Silent", Pulse.RENEWING: "Heartbeating", Pulse.UNHEARD: "Not silent"}[state.facts.pulse]
     return f"{pulse}: {lease}. Ready is {state.node.ready or 'absent'}."
+
+
+def _knock(state: NodeState, policy: Policy) -> str:
+    if not state.facts.is_silent or state.facts.eligibility.skip:
+        return ""
+    found, knocks = f"{last_knock(state.facts, policy)}.", state.facts.silence.knocks
+    if not knocks:
+        return found
+    return f"At {endpoint_of(state.node)}: {found}" + f" {FROM_OUTSIDE}" * (knocks[-1].heard is Heard.BLIND)
+
+
+def _freeing(outcome: Outcome, policy: Policy) -> Advice | None:
+    facts = outcome.state.facts
+    if outcome.decision.reason is not Reason.UNRESPONSIVE or facts.machine is None:
+        return None
+    command, note = freeing_command(facts.node, facts.machine_id, facts.machine.tags)
+    if facts.silence.knocks and facts.silence.knocks[-1].heard is Heard.KUBELET:
+        note += " Its kubelet answers, so its pods may well be serving: first check its way to the API server."
+    if not policy.evict_stopped:
+        note += " With --evict-stopped=false, nodelife releases the Node only once the machine is deleted."
+    return Advice(command, note)
 
 
 def _machine(state: NodeState) -> str:

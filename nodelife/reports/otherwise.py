@@ -2,10 +2,10 @@
 
 from nodelife.core.model.reasons import Reason
 
-_RETURN = "It would stay if its kubelet renewed the Lease, or if Azure showed the machine."
+_RETURN = "It would stay if its kubelet renewed the Lease or answered a knock, or if Azure showed the machine."
 _NO_ID = "It would be judged with an Azure providerID, or once --bind-by-uuid has bound it while it heartbeats."
-_SILENCE = "Its Lease would have to fall silent, and Azure then deny its machine twice, between two witness reads."
-_PENDING = "Azure's next answer decides."
+_SILENCE = "Its Lease would have to fall silent, Azure twice show its machine gone or off, and no kubelet answer."
+_PENDING = "Azure's next answer, and the next knock, decide."
 _NOTICE_ENDS = "The Node takes pods again once the notice has gone and its kubelet is heartbeating."
 REPLACED = "A kubelet on the new machine would take the Node over. If none will, delete the Node, not the machine."
 TWIN = "It stays for as long as that machine runs. Remove it with `kubectl delete node {node}`, and leave the machine."
@@ -27,28 +27,28 @@ OTHERWISE = {
     Reason.HEARTBEATING: _SILENCE,
     Reason.LISTENING: _SILENCE,
     Reason.BOUND: _SILENCE,
-    Reason.KUBELET_RETURNED: "The taints would stay if the kubelet were still silent.",
+    Reason.KUBELET_RETURNED: "nodelife's cordon and taints would stay if the kubelet were still silent.",
     Reason.CHECKING: _PENDING,
     Reason.CONFIRMING: _PENDING,
     Reason.MACHINE_EXISTS: "The machine would have to be deleted or stopped. Check why its kubelet is silent.",
     Reason.UNRESPONSIVE: "Its pods are released once the machine is powered off or deleted.",
     Reason.KUBELET_ANSWERS: "Nothing is done while the kubelet answers. Check the providerID, and why Azure denies it.",
-    Reason.HOST_ANSWERS: "It is released at once if the address goes dark, and else after --unwitnessed-wait.",
-    Reason.KNOCK_BLIND: "It would be released sooner if knocks reached the kubelets. `nodelife doctor` tries them.",
+    Reason.HOST_ANSWERS: "It is released once the address goes dark, or --unwitnessed-wait after it is gone or off.",
+    Reason.KNOCK_BLIND: "A controller whose knocks get through acts sooner. `nodelife doctor` in its pod tries them.",
     Reason.MACHINE_STOPPED: (
         "It is deleted only if the machine is. Its pods stay if the machine is hibernated, or with "
         "--evict-stopped=false, unless a cloud-controller-manager evicts them. The marks go when the kubelet returns."
     ),
     Reason.MACHINE_GONE: _RETURN,
-    Reason.MACHINE_DELETING: _RETURN,
+    Reason.MACHINE_DELETING: "It is released once nothing answers a knock, and deleted only once the machine is gone.",
     Reason.SCALE_SET_GONE: _RETURN,
     Reason.STILL_READY: "It goes once kube-controller-manager marks it not Ready, about 50s after its last heartbeat.",
     Reason.WAITING_FOR_PODS: "It goes once the API server lets its pods be deleted. Look for a webhook or a policy.",
-    Reason.WAITING_FOR_DISKS: "It goes once its volumes have detached, or after --detach-wait.",
+    Reason.WAITING_FOR_DISKS: "With --no-release it goes once its volumes have detached, or after --detach-wait.",
     Reason.TERMINATING: "It goes once the owner of each finalizer has removed it.",
     Reason.TOO_YOUNG: "Azure is asked once the Node is older than --min-node-age.",
     Reason.CONTROL_PLANE: "It would be deleted with --include-control-plane.",
-    Reason.PAUSED: "It would be acted on without the annotation nodelife.io/paused on that Namespace.",
+    Reason.PAUSED: "It would be acted on without the annotation or label nodelife.io/paused on that Namespace.",
     Reason.NO_DELETE: "It would be deleted without --no-delete.",
     Reason.DELETION_LIMIT: "It would be acted on with a higher --max-deletions-per-hour, or within the hour.",
     Reason.RESOURCE_LOCKED: "It is judged afresh when the lock is released or expires.",

@@ -1,6 +1,6 @@
 """A short dry run of the real controller, which `status` and `explain` report on."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -10,25 +10,27 @@ from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
 from nodelife.core.brakes import Lock
 from nodelife.core.facts import Pulse
+from nodelife.core.identity import is_anothers
 from nodelife.core.model.decision import Now
-from nodelife.core.model.machine import Machine, vm_ids_for
+from nodelife.core.model.machine import Machine
+from nodelife.core.model.node import Node
 from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import parse_timestamp
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader
 from nodelife.runtime.one_shot import OneShot, Outcome
-from nodelife.runtime.runtime import Runtime
+from nodelife.runtime.runtime import Runtime, Unopposed
 
 _Value = TypeVar("_Value")
-_TIME_TO_ASK = 120.0
+_TIME_TO_ASK, _LONGEST_LISTENING = 120.0, 60.0
 
 
 class _LenientReader(ClusterReader):
     """Does without the brakes where they may not be read, and says so. The reports read pods and disks themselves."""
 
-    def __init__(self, client: KubeClient, unseen: list[str]) -> None:
-        super().__init__(client)
+    def __init__(self, client: KubeClient, pause_namespace: str, unseen: list[str]) -> None:
+        super().__init__(client, pause_namespace)
         self._unseen = unseen
 
     def paused(self) -> frozenset[str]:
@@ -41,6 +43,9 @@ class _LenientReader(ClusterReader):
         return []
 
     def attachments(self, nodes: Set[str]) -> list[Attachment]:
+        return []
+
+    def local_claims(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
         return []
 
     def _or_else(self, read: Callable[[], _Value], default: _Value, what: str) -> _Value:
@@ -86,19 +91,23 @@ def _identities(state: NodeState) -> list[object]:
     return [identity for identity in (state.node.system_uuid.lower(), state.facts.eligibility.machine_id) if identity]
 
 
-def rehearse(access: Access, policy: Policy, progress: Callable[[list[NodeState], int], None]) -> Rehearsal:
+def rehearse(
+    access: Access, policy: Policy, ledger: str, progress: Callable[[list[NodeState], int], None]
+) -> Rehearsal:
+    """`ledger` is the leader's, so that its disruptions count against the cap here too."""
     unseen: list[str] = []
     # There is no time to check a listed machine three times or to verify IDs.
     policy = replace(policy, checks_by_list=1, verify_ids=False)
-    runtime = Runtime(access, policy, dry_run=True, reader=_LenientReader(access.kube, unseen))
-    view, one_shot = runtime.controller.view, OneShot(runtime, 2 * policy.silence + _TIME_TO_ASK, patient=False)
+    reader = _LenientReader(access.kube, policy.pause_namespace, unseen)
+    runtime = Runtime(access, policy, dry_run=True, leadership=Unopposed(ledger), reader=reader)
+    one_shot = OneShot(runtime, min(2 * policy.silence, _LONGEST_LISTENING) + _TIME_TO_ASK, patient=False)
     outcomes = one_shot.run(progress, lambda state: policy.only_node in ("", state.node.name))
     if one_shot.lost_cluster:
         raise one_shot.lost_cluster
-    return Rehearsal(outcomes, view, runtime.controller.view.now(), unseen)
+    view = runtime.controller.view
+    return Rehearsal(outcomes, view, view.now(), unseen)
 
 
 def is_another_machine(state: NodeState, machine: Machine | None) -> bool:
     """The Node's ID has been given to a new machine."""
-    own = vm_ids_for(state.node.system_uuid)
-    return bool(state.facts.is_silent and own and machine and machine.vm_id and machine.vm_id not in own)
+    return state.facts.is_silent and machine is not None and is_anothers(machine, state.node)

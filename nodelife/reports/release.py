@@ -6,33 +6,31 @@ from nodelife.core.model.decision import Action
 from nodelife.core.model.node import OUT_OF_SERVICE, Node
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
-from nodelife.core.text import count, format_duration, parse_timestamp
+from nodelife.core.model.reasons import Reason
+from nodelife.core.text import count, format_duration
 from nodelife.history.record import Record
+from nodelife.runtime.one_shot import Outcome
 
 
 def describe_release(
-    node: Node,
-    action: Action,
-    pods: Sequence[Pod] | None,
-    disks: int,
-    record: Record | None,
-    policy: Policy,
-    now: float,
+    outcome: Outcome, pods: Sequence[Pod] | None, disks: int, record: Record | None, policy: Policy, now: float
 ) -> str:
     """Empty for a Node that is not to be released. `pods` is None where they could not be read."""
-    staying = None if pods is None else [pod for pod in pods if not pod.is_released]
-    if OUT_OF_SERVICE in node.our_taints:
-        left = "" if staying is None else f" It still holds {_holdings(len(staying), disks)}."
-        return _done(node, record, now) + left
-    if action not in (Action.EVICT, Action.DELETE):
+    node, decision = outcome.state.stored, outcome.decision
+    left = [pod for pod in pods or () if not pod.is_released]
+    if node.was_released:
+        return _done(node, record, now) + f" It still holds {_holdings(len(left), disks)}." * (pods is not None)
+    if decision.reason is Reason.UNRESPONSIVE:
+        what = "its pods and disks" if pods is None else _holdings(len(left), disks)
+        return f"None while Azure shows the machine running. It holds {what}."
+    if decision.action not in (Action.EVICT, Action.DELETE):
         return ""
     if not policy.release:
         return "With --no-release it would only be tainted, and its pods and disks left to Kubernetes."
-    tolerating = sum(pod.tolerates for pod in staying or ())
-    what = "Its pods and disks" if staying is None else _holdings(len(staying) - tolerating, disks)
-    wait = format_duration(policy.confirm_after)
-    later = f" {count(tolerating, 'pod')} with a toleration for the taint would go after the Node." * bool(tolerating)
-    return f"{what} would be released. Live, that comes {wait} after the Node falls silent, at the soonest.{later}"
+    tolerating = sum(pod.tolerates for pod in left)
+    what = "Its pods and disks" if pods is None else _holdings(len(left) - tolerating, disks)
+    later = f" {count(tolerating, 'pod')} with a toleration for out-of-service would stay as long as the Node does."
+    return f"{what} would be released." + later * bool(tolerating)
 
 
 def _done(node: Node, record: Record | None, now: float) -> str:
@@ -41,9 +39,8 @@ def _done(node: Node, record: Record | None, now: float) -> str:
         delay = f", {format_duration(released - silent)} after the Node fell silent" if silent else ""
         what = _holdings(record.pod_count, record.disk_count)
         return f"nodelife released {what} {format_duration(now - released)} ago{delay}."
-    added = next((parse_timestamp(taint.added) for taint in node.taints if taint == OUT_OF_SERVICE), None)
-    when = f" {format_duration(now - added)} ago" if added else ""
-    return f"nodelife took it out of service{when}. Its Events tell what was released, and how soon."
+    steps = ["cordoned it"] * node.has_our_cordon + ["taken it out of service"] * (OUT_OF_SERVICE in node.our_taints)
+    return f"nodelife has {' and '.join(steps)}. Its Events tell what was released, and how soon."
 
 
 def _holdings(pods: int, disks: int) -> str:

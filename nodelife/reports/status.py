@@ -1,22 +1,27 @@
 """Every Node's state, by pool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from nodelife.access import AzureAccess
 from nodelife.azure.http.patience import patiently
-from nodelife.controller.state import NodeState
 from nodelife.core.model.answers import Listing, Unknown
 from nodelife.core.model.decision import Action
 from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.reasons import Reason
-from nodelife.core.text import excerpt
+from nodelife.core.text import count, excerpt
+from nodelife.history.record import Record
+from nodelife.history.report import wrong_deletions
+from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, Knocks, Reach, pool_of, try_knocks
+from nodelife.kube.replicas import has_marks
+from nodelife.notice.reading import notices_of
 from nodelife.reports.rehearsal import Rehearsal, is_another_machine
 from nodelife.runtime.one_shot import Outcome
 
-_POOL_LABELS = ("kubernetes.azure.com/agentpool", "agentpool")
+_MOST_POOLS_NAMED = 3
 _GPU_LABELS = ("kubernetes.azure.com/accelerator", "accelerator")
 _SIZE_LABEL, _ZONE_LABEL = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
 
@@ -40,7 +45,11 @@ class NodeStatus:
         if decision.reason is Reason.NOT_SELECTED:
             return False
         at_ease = not self.outcome.state.facts.is_silent and decision.action in (Action.KEEP, Action.SKIP)
-        return bool(self.flags) or not at_ease or decision.reason is Reason.MALFORMED_PROVIDER_ID
+        return (
+            bool(self.flags or self.outcome.state.drain)
+            or not at_ease
+            or decision.reason is Reason.MALFORMED_PROVIDER_ID
+        )
 
 
 @dataclass(slots=True)
@@ -52,6 +61,8 @@ class Pool:
     gone: int = 0
     stopped: int = 0
     skipped: int = 0
+    unresponsive: int = 0
+    knocks: Knocks | None = None  # None where every Node is skipped.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +70,10 @@ class Status:
     nodes: list[NodeStatus]
     stray_leases: list[str]
     unseen: list[str]
-    pools: list[Pool] = field(default_factory=list)
+    pools: list[Pool]
+    knocks: list[str]  # Sentences about the pools in which they do not work.
+    wrong_deletions: list[Record]
+    marked: list[str]  # The Nodes that have a cordon or a taint of ours.
 
 
 def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[str], None]) -> dict[Scope, Listing]:
@@ -77,18 +91,50 @@ def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[
     return listings
 
 
-def status_of(rehearsal: Rehearsal, listings: dict[Scope, Listing]) -> Status:
+def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, Listing]) -> Status:
     nodes = [_node_status(rehearsal, outcome, listings) for outcome in rehearsal.outcomes]
+    states = rehearsal.view.states.values()
+    heartbeating = {state.node.name for state in states if not state.facts.is_silent}
+    reaches = try_knocks([state.node for state in states], heartbeating, rehearsal.view.policy)
     pools: dict[str, Pool] = {}
     for node in nodes:
-        pool, silent = pools.setdefault(node.pool.lower(), Pool(node.pool)), node.outcome.state.facts.is_silent
+        key, silent = node.pool.lower(), node.outcome.state.facts.is_silent
+        pool = pools.setdefault(key, Pool(node.pool, knocks=reaches[key].knocks if key in reaches else None))
         pool.nodes += 1
         pool.heartbeating += not silent
         pool.silent += silent
         pool.gone += node.instance == "gone"
         pool.stopped += node.instance != "gone" and node.machine is not None and node.machine.is_shut_down
         pool.skipped += node.outcome.decision.action is Action.SKIP
-    return Status(nodes, sorted(rehearsal.view.stray_leases), rehearsal.unseen, [pools[key] for key in sorted(pools)])
+        pool.unresponsive += node.outcome.decision.reason is Reason.UNRESPONSIVE
+    return Status(
+        nodes,
+        sorted(rehearsal.view.stray_leases),
+        rehearsal.unseen,
+        [pools[key] for key in sorted(pools)],
+        _about_knocks(reaches),
+        _wrong_deletions(kube, rehearsal.unseen),
+        sorted(state.node.name for state in states if has_marks(state.stored)),
+    )
+
+
+def _about_knocks(reaches: dict[str, Reach]) -> list[str]:
+    blind = {pool: reach for pool, reach in sorted(reaches.items()) if reach.knocks is Knocks.BLIND}
+    lines = [f"Blind in {pool}, as {reach.why}." for pool, reach in blind.items()]
+    if len(lines) > _MOST_POOLS_NAMED:
+        lines[_MOST_POOLS_NAMED:] = [f"And in {count(len(lines) - _MOST_POOLS_NAMED, 'other pool')}."]
+    lines += [FROM_OUTSIDE] * any(reach.depends_on_place for reach in blind.values())
+    lines += ["Off, by --no-knock."] * any(reach.knocks is Knocks.OFF for reach in reaches.values())
+    return [*lines, COST_OF_BLINDNESS] if lines else []
+
+
+def _wrong_deletions(kube: KubeClient, unseen: list[str]) -> list[Record]:
+    try:
+        return wrong_deletions(kube)
+    except KubeError as error:
+        if error.status != 404:  # Without the CRD there are no records.
+            unseen.append(f"wrong deletions: {error}")
+        return []
 
 
 def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, Listing]) -> NodeStatus:
@@ -107,6 +153,10 @@ def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, L
         flags["NotReady"] = "Its kubelet is renewing, but the Node is not Ready. See `kubectl describe node`."
     if state.node.deleting and state.node.finalizers:
         flags["StuckOnFinalizer"] = f"Its deletion waits for the finalizer {excerpt(', '.join(state.node.finalizers))}."
+    if outcome.decision.reason is Reason.UNRESPONSIVE:
+        flags["Unresponsive"] = f"`nodelife explain {state.node.name}` gives the command that frees its pods."
+    if (notices := notices_of(state.node)) and str(notices[0]) not in outcome.decision.message:
+        flags["Notice"] = f"{notices[0]}."
     if twin := rehearsal.twin_of(state):
         flags["Twin"] = f"Its machine heartbeats as the Node {twin}, so this one can be deleted by hand."
     if machine and is_another_machine(state, machine):
@@ -114,7 +164,7 @@ def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, L
     return NodeStatus(
         outcome,
         instance,
-        next((labels[key] for key in _POOL_LABELS if labels.get(key)), None) or _pool_by_id(state),
+        pool_of(state.node, rehearsal.view.policy),
         rehearsal.heartbeat_age(state),
         machine,
         size=(machine and machine.size) or labels.get(_SIZE_LABEL, ""),
@@ -123,10 +173,3 @@ def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, L
         flags=flags,
         twin=twin,
     )
-
-
-def _pool_by_id(state: NodeState) -> str:
-    machine_id = state.facts.eligibility.machine_id
-    if machine_id is None:
-        return "(no Azure ID)"
-    return machine_id.scope.scale_set or f"(VMs of {machine_id.scope.group})"

@@ -98,7 +98,12 @@ class OneShot:
     def _is_open(self, state: NodeState, now: float) -> bool:
         assert state.decision
         if not self._patient:
-            return state.decision.phase is Phase.WORKING and not self._is_settled(state)
+            is_due_soon = (state.decision.due or now) < now + GIVE_UP_AFTER
+            return (
+                is_due_soon
+                and (_is_working(state) or _awaits_a_short_confirmation(state))
+                and not self._is_settled(state)
+            )
         if state.decision.phase is Phase.STUCK:
             since = state.decision.stuck_since or self._stuck_since.setdefault(state, now)
             return max(now, state.decision.due or -math.inf) < since + GIVE_UP_AFTER
@@ -136,3 +141,9 @@ class OneShot:
 
 def _is_working(state: NodeState) -> bool:
     return state.decision is None or state.decision.phase is Phase.WORKING
+
+
+def _awaits_a_short_confirmation(state: NodeState) -> bool:
+    """For a machine that is powered off, a blind knock costs no more time than one that works."""
+    machine = state.facts.machine
+    return bool(state.decision and state.decision.reason is Reason.KNOCK_BLIND and machine and machine.is_powered_off)

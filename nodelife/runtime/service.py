@@ -4,16 +4,20 @@ import contextlib
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from nodelife.access import Access
+from nodelife.controller.tasks import CLUSTER_READS, Task, sleep_until
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.policy import Policy
 from nodelife.core.version import VERSION
 from nodelife.history.keeper import Keeping
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import RETRY_PERIOD, Elector
 from nodelife.kube.leases import LeaseStore
+from nodelife.kube.replicas import LEFT_MARKS, has_marks, publication
+from nodelife.kube.shapes import lock_from
 from nodelife.orphans.sweep import Sweep
 from nodelife.runtime.fitness import Fitness
 from nodelife.runtime.history import History
@@ -21,13 +25,14 @@ from nodelife.runtime.probes import ProbeServer
 from nodelife.runtime.runtime import Runtime
 
 STALLED_AFTER = 20.0
+_LOOK_FOR_A_LEADER_EVERY = 15.0
 _RELOAD_PERIOD = 5.0
 _LONGEST_RELOAD_PERIOD = 30.0
 _TIME_TO_FINISH, _TIME_TO_RESIGN = 2.5, 1.5
 
 
 class Service:
-    """`lease` is the namespace and name to elect a leader on."""
+    """`lease` is the namespace and name to elect a leader on. The leader publishes its `flags` there."""
 
     def __init__(
         self,
@@ -38,11 +43,13 @@ class Service:
         lease: tuple[str, str] | None,
         listen: tuple[str, int] | None,
         keeping: Keeping,
+        flags: Sequence[str],
     ) -> None:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._elector = None
-        if lease and not dry_run:  # An election writes to its Lease.
-            self._elector = Elector(LeaseStore(access.kube, *lease), self._identity, time.monotonic)
+        self._lease = lease and LeaseStore(access.kube, *lease)
+        if self._lease and not dry_run:  # An election writes to its Lease.
+            self._elector = Elector(self._lease, self._identity, time.monotonic, publication(flags, policy.own_node))
         self._runtime = runtime = Runtime(access, policy, dry_run=dry_run, leadership=self._elector, drains=True)
         self._history = History(runtime, keeping)
         metrics = runtime.journal.metrics
@@ -77,6 +84,8 @@ class Service:
                 runtime.turn()
             if not self._stopped:
                 log.info("watching", nodes=len(runtime.controller.view.states))
+                if runtime.dry_run:
+                    runtime.tasks.spawn(self._warn_of_marks())
             while not self._stopped:
                 runtime.turn()
             log.info("stopping")
@@ -86,6 +95,20 @@ class Service:
             self._stopped = True
             if self._elector:
                 runtime.threads.start("resignation", partial(_resign, self._elector)).join(_TIME_TO_RESIGN)
+
+    def _warn_of_marks(self) -> Task[None]:
+        """A dry run takes no marks back. In a rollout the leader outlasts our start, so this waits for it to go."""
+        runtime, view = self._runtime, self._runtime.controller.view
+        while marked := [name for name, state in view.states.items() if has_marks(state.stored)]:
+            lease = None
+            with contextlib.suppress(KubeError):
+                lease = (
+                    (yield from runtime.tasks.call_cluster(CLUSTER_READS, self._lease.read)) if self._lease else None
+                )
+            if not lock_from(lease).is_held(view.now().cluster):
+                runtime.journal.log.warning("marks are left", nodes=len(marked), node=min(marked), message=LEFT_MARKS)
+                return
+            yield from sleep_until(view.now().steady + _LOOK_FOR_A_LEADER_EVERY)
 
     def _health(self) -> str | None:
         late = time.monotonic() - self._runtime.controller.turned_at

@@ -5,8 +5,10 @@ import json
 
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
+from nodelife.sandbox.cluster.detector import show_event
+from nodelife.sandbox.ports import Answer
 from tests.support.api_proxy import ApiProxy
-from tests.support.manifests import FIXTURES, MANIFESTS, await_policy, build, install, refusal, token_of
+from tests.support.manifests import MANIFESTS, await_policy, build, install, refusal, token_of
 from tests.support.sandbox import eventually
 
 
@@ -14,7 +16,7 @@ def findings(report, status):
     return [
         f"{check['name']}: {check['message']} {check['mend']}"
         for check in report["checks"]
-        if check["status"] == status
+        if check["status"] == status and check["name"] != "notices"
     ]
 
 
@@ -32,7 +34,7 @@ def test_doctor_passes_a_sound_set_up_that_lives_in_a_secret(sandbox):
     assert report["ok"] and findings(report, "warn") == []
     assert all(text in passed for text in ("the Secret kube-system/azure", "group other", "1 ForeignProviderID"))
     assert sandbox.azure.login.client_secret not in json.dumps(report)
-    assert [entry["requestURI"].partition("?")[2] for entry in sandbox.writes()] == ["dryRun=All"]
+    assert [entry["requestURI"].partition("?")[2] for entry in sandbox.writes()] == ["dryRun=All"] * 3
     assert (
         "Its keys: cloud-config"
         in sandbox.nodelife("status", "--cloud-config-secret=kube-system/azure:x", expect=1).stderr
@@ -63,6 +65,7 @@ def test_doctor_names_each_missing_verb_and_goes_on_after_a_failed_sign_in(sandb
     assert "AADSTS7000215" in failures[0]
     assert any("Grant patch, delete on nodes" in text for text in failures)
     assert any("Grant get, list, watch on leases in kube-node-lease" in text for text in failures)
+    assert any("Grant create on pods/eviction" in text for text in failures)
 
 
 def run_under(sandbox, folder, words):
@@ -81,25 +84,30 @@ def test_under_the_shipped_rights_and_policy_doctor_has_no_complaint_and_changes
 
     report = sandbox.report("doctor")
 
-    assert {check["status"] for check in report["checks"]} == {"ok"}
-    assert any("our taints and cordon" in text for text in findings(report, "ok"))
+    assert findings(report, "warn") == []
+    assert any("our cordon or taints or drain's taint" in text for text in findings(report, "ok"))
     assert sandbox.api.node(vm.hostname) == before
+    narrower = sandbox.report("doctor", "--pause-namespace=default", "--no-drain", expect=1)
+    (failure,) = findings(narrower, "fail")
+    assert "Grant get, list, watch on namespaces default" in failure and "pods/eviction" not in str(narrower)
 
 
-def test_under_the_first_releases_manifests_doctor_warns_of_what_is_lost_unless_releasing_is_off(sandbox):
-    run_under(sandbox, FIXTURES / "released", "may not change a Node's labels")
+def test_doctor_tells_for_each_pool_whether_knocks_work_and_where_notices_would_come_from(sandbox):
+    def about(name, *words, **environment):
+        checks = sandbox.report("doctor", *words, **environment)["checks"]
+        return [(check["status"], check["message"]) for check in checks if check["name"] == name]
 
-    report = sandbox.report("doctor")
+    (dark,), (own,), (reached,) = (sandbox.live(sandbox.cloud.scale_set(name, 1)) for name in ("a", "b", "c"))
+    sandbox.kubelets.forced_answers[dark.hostname] = Answer.DARK
+    show_event(sandbox.api, sandbox.metadata.announce("Reboot", [reached], 900), "False")
 
-    assert [text.split(", so ")[0].split(" (")[0] for text in findings(report, "warn")] == [
-        "permission: May not list, delete pods",
-        "permission: May not patch pods/status",
-        "permission: May not patch nodes/status",
-        "permission: May not list volumeattachments",
-        "permission: May not update leases nodelife in kube-system",
-        "admission: A policy refuses our cordon",
-    ]
-    assert findings(sandbox.report("doctor", "--no-release", "--no-leader-elect"), "warn") == []
+    assert [status for status, _ in about("notices", "--no-knock")] == ["warn", "warn", "ok"]
+    assert sandbox.kubelets.ports.handshakes == []
+    (blind, cost), (working, _) = about("knocks", NODE_NAME=own.hostname)
+    assert (blind, working) == ("warn", "ok") and "Pool a: knocks are blind" in cost and "only after 30s" in cost
+    assert sandbox.kubelets.ports.handshakes == [reached.hostname]
+    status, from_outside = about("knocks")[0]
+    assert status == "ok" and "may fare otherwise" in from_outside
 
 
 def test_a_policy_against_taints_fails_doctor_and_a_dry_run_does_not_even_try(sandbox):
@@ -123,8 +131,9 @@ def test_a_policy_against_taints_fails_doctor_and_a_dry_run_does_not_even_try(sa
     install(sandbox, [head | {"kind": kind, "spec": spec} for kind, spec in kinds.items()])
     eventually(is_in_force)
 
-    (failure,) = findings(sandbox.report("doctor", expect=1), "fail")
+    failure, of_the_drain = findings(sandbox.report("doctor", expect=1), "fail")
 
+    assert "A policy refuses our drain's taint" in of_the_drain
     assert "A policy refuses our taints" in failure and "Use the CLI" in failure
 
 
@@ -136,14 +145,3 @@ def test_with_history_doctor_names_the_missing_crd_and_rights(sandbox):
     guest = f"--kubeconfig={sandbox.plane.kubeconfig('guest')}"
     failures = findings(sandbox.report("doctor", "--history", "--dry-run", guest, expect=1), "fail")
     assert any("noderecords, so --history cannot keep its records" in text for text in failures)
-
-
-def test_doctor_fails_where_the_lifecycle_controller_is_off_and_nodelife_is_in_a_dry_run(sandbox):
-    containers = [
-        {"name": "cloud-controller-manager", "image": "a.invalid/b", "args": ["--controllers=*,-cloud-node-lifecycle"]},
-        {"name": "nodelife", "image": "a.invalid/c", "args": ["run", "--dry-run"]},
-    ]
-    pod = {"metadata": {"name": "manager"}, "spec": {"containers": containers}}
-    sandbox.api.post("/api/v1/namespaces/kube-system/pods", pod)
-
-    assert "fail  cloud-controller-manager: NEITHER deletes Nodes now" in sandbox.nodelife("doctor", expect=1).stdout

@@ -16,7 +16,7 @@ def findings(report, name):
 
 def test_heartbeating_nodes_with_wrong_ids_are_named(sandbox):
     sandbox.pool_with_ghost()
-    sound, typo, misplaced, host, young = sandbox.cloud.plain_vms("vm", 5)
+    sound, typo, misplaced, host, young, elsewhere = sandbox.cloud.plain_vms("vm", 6)
     (far,) = sandbox.cloud.scale_set("far", 1, Group("Far"))
     sandbox.live([sound])
     sandbox.live([typo, far], edit=lambda node: node["spec"].update(providerID=node["spec"]["providerID"][:-1] + "7"))
@@ -24,11 +24,13 @@ def test_heartbeating_nodes_with_wrong_ids_are_named(sandbox):
     as_gen1_shows_it = str(uuid.UUID(bytes=uuid.UUID(host.vm_id).bytes_le))
     sandbox.live([misplaced], edit=lambda node: node["status"]["nodeInfo"].update(systemUUID=as_gen1_shows_it))
     sandbox.cloud.delete(*sandbox.live([young], age=10))
+    sandbox.live([elsewhere], edit=lambda node: node["status"]["nodeInfo"].update(systemUUID=str(uuid.uuid4())))
     runs_on = f"vm-2 (runs on {host.id})"
 
     assert findings(sandbox.report("doctor"), "providerID") == [
         ("warn", "The providerID of 2 heartbeating Nodes names no machine: far000000, vm-1."),
         ("warn", f"The systemUUID of 1 heartbeating Node is that of a machine with another ID: {runs_on}."),
+        ("warn", "The providerID of 1 heartbeating Node names a machine with another vmId: vm-5."),
     ]
 
 

@@ -6,21 +6,38 @@ import time
 import uuid
 
 from nodelife.core.text import format_timestamp
+from nodelife.history.record import Verdict
 from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
 from nodelife.reports.controller_state import controller_state
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
+from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.exchange import failure
-from nodelife.sandbox.workloads import ATTACHMENTS, run_pod
+from nodelife.sandbox.ports import Answer
+from nodelife.sandbox.workloads import run_pod
 from tests.support.api_proxy import ApiProxy
-from tests.support.sandbox import LEASES
+from tests.support.records import install_records, record_of
+from tests.support.sandbox import LEASES, attach
 
 ESCAPES = "\x1b]0;owned\x07\x9b2J[red]markup[/red]"
 
 
 def assert_fits_a_plain_terminal(text):
     assert all(len(line) <= 80 and line.isprintable() for line in text.splitlines()), text
+
+
+def add_replica(sandbox, name, *arguments, container_state="running", node=None):
+    container = {"name": "nodelife", "image": "a.invalid/other", "args": ["run", *arguments]}
+    metadata = {"name": name, "labels": {"app.kubernetes.io/name": "nodelife"}}
+    pods = "/api/v1/namespaces/kube-system/pods"
+    sandbox.api.post(pods, {"metadata": metadata, "spec": {"containers": [container], "nodeName": node}})
+    status = {"containerStatuses": [{"name": "nodelife", "state": {container_state: {}}}]}
+    sandbox.api.patch(f"{pods}/{name}/status", {"status": status})
+
+
+def decisions(report):
+    return {node["name"]: node["reason"] for node in report["nodes"]}
 
 
 def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
@@ -49,7 +66,7 @@ def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
         ("pool", 3, 1, 1, 0),
     ]
     assert [nodes[gpu[0].hostname][key] for key in ("action", "powerState", "edgeZone", "gpu", "size")] == [
-        *("taint", "deallocated", "losangeles", "nvidia", "Standard_NC6s_v3")
+        *("evict", "deallocated", "losangeles", "nvidia", "Standard_NC6s_v3")
     ]
     assert 290 < nodes["pool000000"]["heartbeatAgeSeconds"] < 400
     assert [nodes[vm.hostname]["flags"][0]["reason"] for vm in (replaced, stuck)] == [
@@ -60,7 +77,7 @@ def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
     assert_fits_a_plain_terminal(table)
     assert all(text in table for text in (gpu[0].hostname, "losangeles", "nvidia"))
     assert "pool000001" not in table and nodes["pool000002"]["flags"][0]["reason"] == "NotReady"
-    assert [gpu[0].hostname, "5m", "deallocated", "taint", "MachineStopped"] in map(str.split, table.splitlines())
+    assert [gpu[0].hostname, "5m", "deallocated", "evict", "MachineStopped"] in map(str.split, table.splitlines())
     assert sandbox.writes() == []
 
 
@@ -101,8 +118,7 @@ def test_explain_gives_the_chain_in_order_and_asks_about_no_other_node(sandbox):
     ghost = sandbox.pool_with_ghost()
     sandbox.ghosts(sandbox.cloud.scale_set("other", 2))
     run_pod(sandbox.api, "database", ghost.hostname)
-    spec = {"attacher": "a.invalid", "nodeName": ghost.hostname, "source": {"persistentVolumeName": "data"}}
-    sandbox.api.post(ATTACHMENTS, {"metadata": {"name": "csi-1"}, "spec": spec})
+    attach(sandbox.api, "data", ghost.hostname)
 
     report = sandbox.report("explain", ghost.hostname)
     text = sandbox.nodelife("explain", ghost.hostname).stdout
@@ -121,24 +137,26 @@ def test_explain_gives_the_chain_in_order_and_asks_about_no_other_node(sandbox):
     ]
     assert (report["action"], report["pods"][0]["name"], report["volumes"][0]["name"]) == ("delete", "database", "data")
     assert [line.split()[0] for line in text.splitlines() if not line.startswith(" ")] == [
-        *("Node", "ProviderID", "Policy", "Heartbeat", "Azure", "Witness", "Decision", "Otherwise"),
+        *("Node", "ProviderID", "Policy", "Heartbeat", "Knock", "Azure", "Witness", "Decision", "Otherwise"),
         *("Release", "Pods", "Volumes"),
     ]
-    assert report["release"].startswith("1 pod and 1 disk would be released. Live, that comes 1s after")
+    assert report["release"] == "1 pod and 1 disk would be released."
+    assert [knock["answer"] for knock in report["knocks"]] == ["nothing", "nothing"]
     assert_fits_a_plain_terminal(text)
     assert not [request for request in sandbox.arm.requests if "/other" in request.path]
 
 
 def test_explain_suggests_near_names_and_names_what_it_may_not_read(sandbox):
     ghost = sandbox.pool_with_ghost()
-    closed = ("/pods", "/volumeattachments", "/namespaces?", "/namespaces/kube-system")
+    closed = ("/pods", "/volumeattachments", "/persistentvolumes", "/events", "/namespaces?", "/namespaces/kube-system")
     ApiProxy(sandbox).intercept = lambda method, path: 403 if any(part in path for part in closed) else None
 
     assert "Did you mean pool00000" in sandbox.nodelife("explain", "pool00000", expect=1).stderr
     report = sandbox.report("explain", ghost.hostname)
     assert (report["action"], report["pods"]) == ("delete", None)
     assert [gap.split(":")[0] for gap in report["unseen"]] == [
-        *("the pause annotation", "the Azure resource lock", "its pods", "its VolumeAttachments")
+        *("the pause annotation", "the Azure resource lock", "its pods", "its VolumeAttachments"),
+        *("its local volumes", "its Events"),
     ]
 
 
@@ -179,15 +197,10 @@ def test_status_opens_with_who_leads_and_what_holds_it(sandbox):
 def test_without_a_leader_the_controllers_state_is_what_its_pods_show(sandbox):
     def state(user="admin"):
         client = KubeClient(KubeSource(str(sandbox.plane.kubeconfig(user))))
-        return controller_state(client, "kube-system", "nodelife", None)
+        return controller_state(client, "kube-system", "nodelife")
 
-    def start(name, *arguments, container_state="running"):
-        container = {"name": "nodelife", "image": "a.invalid/other", "args": ["run", *arguments]}
-        metadata = {"name": name, "labels": {"app.kubernetes.io/name": "nodelife"}}
-        pods = "/api/v1/namespaces/kube-system/pods"
-        sandbox.api.post(pods, {"metadata": metadata, "spec": {"containers": [container]}})
-        status = {"containerStatuses": [{"name": "nodelife", "state": {container_state: {}}}]}
-        sandbox.api.patch(f"{pods}/{name}/status", {"status": status})
+    def start(*arguments, **options):
+        add_replica(sandbox, *arguments, **options)
         return state()
 
     sandbox.hold_lease("nodelife-0_5f1c", "nodelife")
@@ -196,7 +209,7 @@ def test_without_a_leader_the_controllers_state_is_what_its_pods_show(sandbox):
     assert "not up in kube-system/crashing" in start("crashing", container_state="waiting").message
     assert start("dry", "--dry-run").mode == "dry-run"
     live = start("live", "--dry-run=false", "--max-deletions-per-hour", "0")
-    assert (live.mode, live.capped) == ("not-leading", True)
+    assert (live.mode, live.flags.setting("--max-deletions-per-hour")) == ("not-leading", "0")
 
     spec = {
         "holderIdentity": "elsewhere_1",
@@ -233,3 +246,96 @@ def test_explain_says_why_no_round_of_proof_succeeds(sandbox):
 
     assert (report["action"], report["release"]) == ("hold", None)
     assert "502" in report["message"] and 502 in [request["status"] for request in report["requests"]]
+
+
+def test_a_hung_machine_and_an_announced_one_get_a_row_and_explain_gives_the_way_out(sandbox):
+    hung, announced = sandbox.cloud.scale_set("pool", 2)
+    sandbox.silent([hung], answer=Answer.REFUSING)
+    sandbox.live([announced])
+    run_pod(sandbox.api, "database", hung.hostname, with_disk=True)
+    attach(sandbox.api, "data", hung.hostname)
+    show_event(sandbox.api, sandbox.metadata.announce("Reboot", [announced], 7200))
+
+    table, text = sandbox.nodelife("status").stdout, sandbox.nodelife("explain", hung.hostname).stdout
+    print(table, text)
+
+    rows = [line.split() for line in table.splitlines()]
+    assert ["pool", "2", "1", "1", "0", "0", "0", "1", "work"] in rows
+    assert [row[-1] for row in rows if row[:1] in ([hung.hostname], [announced.hostname])] == [
+        "Unresponsive",
+        "Announced",
+    ]
+    assert text.splitlines()[-1].strip() == (
+        f"az vmss stop --subscription {HOME.subscription} --resource-group sandbox-rg --name pool --instance-ids 0 "
+        "--skip-shutdown"
+    )
+    words = " ".join(text.split())
+    assert all(part in words for part in ("connection is refused", "holds 1 pod and 1 disk", "default/database"))
+    assert "announces a Reboot" in sandbox.report("explain", announced.hostname)["notices"][0]
+
+
+def test_where_no_knock_gets_through_the_reports_wait_for_nothing_and_say_what_that_costs(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    (stopped,) = sandbox.silent(sandbox.cloud.plain_vms("stopped", 1, power="deallocated"))
+    sandbox.kubelets.forced_answers |= {vm.hostname: Answer.DARK for vm in sandbox.witnesses}
+
+    report, explained = sandbox.report("status"), sandbox.report("explain", ghost.hostname)
+    print(report, explained)
+
+    assert [decisions(report)[vm.hostname] for vm in (ghost, stopped)] == ["KnockBlind", "MachineStopped"]
+    assert [pool["knocks"] for pool in report["pools"]] == ["untried", "blind"]
+    assert "may fare otherwise" in report["knocks"][1] and "only after 30s" in report["knocks"][2]
+    assert explained["reason"] == "KnockBlind" and "may fare otherwise" in explained["knock"]
+
+
+def test_the_reports_judge_by_the_leaders_flags_but_for_those_that_are_given(sandbox):
+    ghost, (own, other) = sandbox.pool_with_ghost(), sandbox.witnesses
+    sandbox.api.patch(f"/api/v1/nodes/{other.hostname}", {"metadata": {"labels": {"tier": "gold"}}})
+    flags = ("--max-deletions-per-hour=0", "--node-selector=tier notin (gold, silver),!a", "--detach-wait=1500ms")
+    sandbox.run(
+        *flags, "--no-knock", "--unwitnessed-wait=2h", "--min-node-age=48h", until="leading", NODE_NAME=own.hostname
+    )
+
+    report = sandbox.report("status")
+    explained = sandbox.report("explain", ghost.hostname, "--min-node-age=0", "--no-knock=false")
+    print(report["judgedBy"], explained["judgedBy"])
+
+    assert decisions(report) == {ghost.hostname: "TooYoung", own.hostname: "OwnNode", other.hostname: "NotSelected"}
+    assert (report["pools"][0]["knocks"], explained["reason"]) == ("off", "DeletionLimit")
+    assert "--detach-wait=1.500s" in report["judgedBy"][0] and "the leader" in report["judgedBy"][0]
+    assert "but for your own --min-node-age, --no-knock:" in explained["judgedBy"][0]
+    assert own.hostname not in sandbox.kubelets.ports.handshakes
+
+
+def test_a_published_policy_is_checked_like_any_input(sandbox):
+    def judged_by(policy):
+        sandbox.api.patch(f"{LEASES}/nodelife", {"metadata": {"annotations": {"nodelife.io/policy": policy}}})
+        return " ".join(sandbox.report("status")["judgedBy"])
+
+    sandbox.hold_lease(f"{ESCAPES}_1", "nodelife")
+    flags = ["--pause-namespace=../secrets", "--drain-lead=nan", f"--node-selector={'a' * 9000}", "--no-delete"]
+
+    told = judged_by(json.dumps({"flags": [*flags, f"--kubeconfig={sandbox.folder}/absent", "--newer-flag"]}))
+
+    print(told)
+    assert told.isprintable() and "--no-delete." in told
+    assert "Its --node-selector, --pause-namespace, --drain-lead could not be understood" in told
+    assert "this command's own flags" in judged_by('{"flags": {"--no-delete": true}}')
+
+
+def test_back_in_a_dry_run_its_pod_gives_the_flags_and_marks_and_wrong_deletions_are_named(sandbox):
+    ghost = sandbox.pool_with_ghost()
+    annotations = {"nodelife.io/cordoned": "true"}
+    sandbox.api.patch(f"/api/v1/nodes/{ghost.hostname}", {"metadata": {"annotations": annotations}})
+    add_replica(sandbox, "dry", "--dry-run", "--node-selector", "a notin (b)", "--no-delete", node="pool000001")
+    install_records(sandbox).create(record_of(sandbox.cloud.plain_vms("lost", 1)[0], audit=Verdict.WRONG))
+    controller = sandbox.run("--dry-run", until="marks are left")
+
+    table, explained = sandbox.nodelife("status").stdout, sandbox.report("explain", ghost.hostname)
+    print(table)
+
+    assert "`nodelife withdraw`" in controller.logged(event="marks are left")[0]["message"]
+    words = " ".join(table.split())
+    assert "`nodelife withdraw`" in words and "flags of the pod kube-system/dry" in words
+    assert "1 wrong deletion, where the machine runs on without a Node: lost-0." in words
+    assert explained["action"] == "evict" and explained["release"].startswith("nodelife has cordoned it. ")

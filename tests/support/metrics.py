@@ -15,6 +15,13 @@ def _declared_by_features(metrics):
                 yield getattr(metrics, call.func.attr)(*map(ast.literal_eval, call.args))
 
 
+def every_name():
+    """As the docs give them, so without the process's own."""
+    metrics = Metrics()
+    list(_declared_by_features(metrics))
+    return {family.name + "_total" * (family.type == "counter") for family in metrics.registry.collect()}
+
+
 @cache
 def every_sample():
     """What /metrics can hold. A metric with labels has no samples until it is used, so each gets one set."""
