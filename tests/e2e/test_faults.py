@@ -84,7 +84,7 @@ def test_a_watch_is_replaced_when_it_fails(sandbox, fate):
 def test_azure_fails(sandbox, name):
     doomed, controller = tempt(sandbox), sandbox.run()
     (silent,) = sandbox.silent(sandbox.cloud.scale_set("quiet", 1))
-    controller.await_log(node=silent.hostname, reason="MachineExists")
+    controller.await_log(node=silent.hostname, reason="Unresponsive")
     if name == "expired token":
         sandbox.azure.login.expire_tokens()
     else:

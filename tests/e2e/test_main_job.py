@@ -11,7 +11,7 @@ from nodelife.sandbox.workloads import complete_attachments, is_evicted, run_pod
 from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import eventually
 
-KEPT, ALIVE, DELETED = ("keep", "Heartbeating"), ("keep", "MachineExists"), ("delete", "MachineGone")
+KEPT, ALIVE, DELETED = ("keep", "Heartbeating"), ("keep", "Unresponsive"), ("delete", "MachineGone")
 
 
 def test_a_scale_set_that_is_gone_before_its_nodes_takes_them_along_on_five_reads(sandbox):
@@ -32,8 +32,8 @@ def test_a_scale_set_that_is_gone_before_its_nodes_takes_them_along_on_five_read
     ]
     (record,) = controller.logged(event="deleted", node=batch[0].hostname)
     assert (record["reason"], record["message"]) == ("ScaleSetGone", "Scale set batch no longer exists.")
-    assert [entry.split()[0] for entry in record["evidence"]] == ["first", "witness", "second", "witness"]
-    assert record["labels"]["kubernetes.io/os"] == "linux" and record["taints"] == [str(OUT_OF_SERVICE)]
+    assert " ".join(entry.split()[0] for entry in record["evidence"]) == "first witness second witness knock: knock:"
+    assert record["labels"]["kubernetes.io/os"] == "linux" and record["taints"] == []
 
 
 def test_a_vm_that_joined_after_the_cache_was_filled_is_kept(sandbox):
@@ -41,9 +41,9 @@ def test_a_vm_that_joined_after_the_cache_was_filled_is_kept(sandbox):
     sandbox.live([witness])
     sandbox.silent([early])
     controller = sandbox.run()
-    controller.await_log(node=early.hostname, reason="MachineExists")
+    controller.await_log(node=early.hostname, reason="Unresponsive")
     (late,) = sandbox.silent([sandbox.cloud.add(Vm("late", "late", owner=early.owner))])
-    controller.await_log(node="late", reason="MachineExists")
+    controller.await_log(node="late", reason="Unresponsive")
 
     assert sandbox.present([early, late]) == [early, late]
     assert controller.metric("cache_forced_refreshes_total") >= 2
@@ -73,8 +73,8 @@ def test_a_settled_cluster_gets_no_further_writes(sandbox):
 
     second = sandbox.reconcile()
 
-    assert (first["stopped-0"], second["stopped-0"]) == (("taint", "MachineStopped"), ("keep", "MachineStopped"))
-    assert first["etcd-0"] == second["etcd-0"] == ("hold", "ControlPlane")
+    assert (first["stopped-0"], second["stopped-0"]) == (("evict", "MachineStopped"), ("keep", "MachineStopped"))
+    assert (first["etcd-0"], second["etcd-0"]) == (("evict", "MachineGone"), ("hold", "ControlPlane"))
     assert sandbox.writes("nodes") == node_writes
     assert sandbox.api.get("/api/v1/events")["items"] == events
 
@@ -92,23 +92,13 @@ def test_every_kind_of_machine_is_judged_in_any_group_or_subscription(sandbox):
     sandbox.live(live)
     sandbox.silent(silent)
     sandbox.ghosts(ghosts)
+    groupless = sandbox.silent(cloud.scale_set("a", 2, Group("Gone")) + cloud.plain_vms("b", 2, Group("Gone")))
+    cloud.delete(Group("Gone"))
 
     outcomes = sandbox.reconcile()
 
     assert [[outcomes[vm.hostname] for vm in fleet] for fleet in fleets] == [[KEPT, ALIVE, DELETED]] * 5
-    assert sandbox.present(ghosts) == []
-
-
-def test_a_deleted_group_is_proven_by_a_witness_from_its_subscription(sandbox):
-    sandbox.live(sandbox.cloud.scale_set("system", 1))
-    doomed = sandbox.silent(
-        sandbox.cloud.scale_set("a", 2, Group("Gone")) + sandbox.cloud.plain_vms("b", 2, Group("Gone"))
-    )
-    sandbox.cloud.delete(Group("Gone"))
-
-    sandbox.reconcile()
-
-    assert sandbox.present(doomed) == []
+    assert sandbox.present([*ghosts, *groupless]) == []
 
 
 def test_without_release_kubernetes_evicts_the_pods_and_the_disk_is_detached_before_the_node_is_deleted(sandbox):
@@ -127,7 +117,8 @@ def test_without_release_kubernetes_evicts_the_pods_and_the_disk_is_detached_bef
     controller.await_log(node=dying.hostname, reason="WaitingForDisks")
     sandbox.await_deletion(dying)
 
-    assert complete_attachments(sandbox.api) == []
+    assert complete_attachments(sandbox.api) == sandbox.writes("pods") == []
+    assert "unschedulable" not in str(sandbox.writes("nodes"))
 
 
 def test_a_stopped_machine_is_tainted_beside_other_taints_and_untainted_when_it_returns(sandbox):
@@ -135,7 +126,7 @@ def test_a_stopped_machine_is_tainted_beside_other_taints_and_untainted_when_it_
     (vm,) = sandbox.silent(
         sandbox.cloud.scale_set("pool", 1, power="stopped"), edit=lambda n: n["spec"].update(taints=[theirs])
     )
-    sandbox.run("--evict-stopped")
+    sandbox.run()
     eventually(lambda: sandbox.api.taints(vm.hostname) == {"team", SHUTDOWN.key, OUT_OF_SERVICE.key})
     annotations = sandbox.api.node(vm.hostname)["metadata"]["annotations"]
     assert annotations["nodelife.io/taints"] == f"{SHUTDOWN.key},{OUT_OF_SERVICE.key}"
@@ -218,6 +209,7 @@ def test_a_kubelet_with_a_wrong_clock_is_heartbeating_all_the_same(sandbox):
 
 def test_a_dry_run_reports_the_end_of_each_story_and_sends_no_write_of_any_kind(sandbox):
     ghost = sandbox.pool_with_ghost()
+    run_pod(sandbox.api, "database", ghost.hostname, with_disk=True)
     sandbox.silent(sandbox.cloud.plain_vms("stopped", 1, power="deallocated"))
     (ready,) = sandbox.live(sandbox.cloud.plain_vms("ready", 1))
     sandbox.destroy([ready])
@@ -231,8 +223,8 @@ def test_a_dry_run_reports_the_end_of_each_story_and_sends_no_write_of_any_kind(
 
     assert [outcomes[name] for name in (ghost.hostname, "stopped-0", "ready-0", "young-0")] == [
         DELETED,
-        ("taint", "MachineStopped"),
+        ("evict", "MachineStopped"),
         ("evict", "MachineGone"),
         ("hold", "TooYoung"),
     ]
-    assert sandbox.writes() == []
+    assert sandbox.writes() + sandbox.writes("pods") == []

@@ -70,9 +70,6 @@ def test_the_operators_own_brakes_count_as_settled(sandbox):
     def outcomes(*flags):
         return sorted(outcome for name, outcome in sandbox.reconcile(*flags).items() if name.startswith("vm"))
 
-    sandbox.pause(True)
-    assert outcomes() == [("hold", "Paused")] * 3
-    sandbox.pause(False)
     assert outcomes("--max-deletions-per-hour=1") == [("delete", "MachineGone")] + [("hold", "DeletionLimit")] * 2
     assert outcomes("--no-delete") == [("evict", "MachineGone")] * 2
     assert [sandbox.api.taints(vm.hostname) for vm in sandbox.present(ghosts)] == [{OUT_OF_SERVICE.key}] * 2

@@ -6,8 +6,9 @@ import pytest
 
 from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.sandbox.api import ApiError
-from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy, run_pod
-from tests.support.sandbox import eventually
+from nodelife.sandbox.demo.mischief import Mischief
+from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy, deploy_with_local_volume, run_pod
+from tests.support.sandbox import attach, eventually
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 NEVER = 600  # A grace so long that a Node stays Ready until the test says otherwise.
@@ -88,58 +89,44 @@ def test_workloads_run_elsewhere_while_the_dead_node_is_still_ready(sandbox, lif
     assert len(pods.running()) == 4 and neighbour.stripped == [dead.hostname]
     assert len(pods.placements("bystander")) == len(pods.running("bystander")) == 1
     assert len(controller.logged(event="released", node=dead.hostname)) == 1
-    assert controller.logged(event="could not release") + controller.logged(event="cannot release") == []
+    assert controller.logged(event="could not release") == []
 
 
-def test_the_node_outlasts_its_disk_and_tolerating_pods_go_right_after_it(sandbox):
+def test_a_released_node_does_not_wait_for_its_disk_and_tolerating_pods_go_right_after_it(sandbox):
     dead, *_ = sandbox.live(sandbox.cloud.scale_set("pool", 3))
     sandbox.run_workloads(NEVER)
     sandbox.disks.detach_seconds = NEVER
     deploy(sandbox.api, "StatefulSet", "database", prefer=dead.hostname, with_disk=True)
     deploy(sandbox.api, "DaemonSet", "agent", tolerations=[{"operator": "Exists"}])
-    controller = sandbox.run()
+    sandbox.run()
     eventually(lambda: len(sandbox.pods.running()) == 4, "the workloads' start")
     (agent,) = [pod.name for pod in sandbox.pods.running("agent") if pod.node == dead.hostname]
 
     sandbox.die([dead])
-    controller.await_log(node=dead.hostname, reason="WaitingForDisks")
-    assert agent in pod_names(sandbox) and sandbox.pods.running("database") == []
 
-    sandbox.disks.detach_seconds = 0
     eventually(lambda: (agent, 200) in pod_deletions(sandbox), "the deletion of the tolerating pod")
     deletes = [e["objectRef"]["name"] for e in sandbox.plane.audited_writes() if e["verb"] == "delete"]
-    assert deletes[-2:] == [dead.hostname, agent]
+    assert deletes[-3:] == ["database-0", dead.hostname, agent] and sandbox.pods.running("database") == []
+    sandbox.disks.detach_seconds = 0
     eventually(lambda: sandbox.pods.running("database"), "the database's move")
     assert len(sandbox.pods.placements("agent")) == 3
 
 
-def test_a_pod_whose_deletion_is_refused_is_reported_once_and_holds_up_no_other(sandbox, doomed):
-    with deletion_refused(sandbox, "database"):
-        controller = sandbox.run()
-        sandbox.die([doomed])
-        eventually(lambda: pod_deletions(sandbox).count(("database", 403)) >= 2, "a second attempt")
-
-        assert pod_names(sandbox) == ["database"] and sandbox.present([doomed])
-
-    sandbox.await_deletion(doomed)
-    (report,) = controller.logged(event="could not release")
-    assert "database" in str(report) and "precious" in str(report)
-    assert pod_names(sandbox) == []
-
-
-def test_the_next_process_finishes_a_release_that_was_cut_short(sandbox, doomed):
+def test_a_refused_pod_is_reported_once_holds_up_no_other_and_is_left_to_the_next_process(sandbox, doomed):
     with deletion_refused(sandbox, "database"):
         first = sandbox.run("--no-leader-elect")
-        sandbox.destroy([doomed])
-        first.await_log(event="could not release")
+        sandbox.die([doomed])
+        eventually(lambda: pod_deletions(sandbox).count(("database", 403)) >= 2, "a second attempt")
         sandbox.processes.end(first.process)
-    assert "database" in pod_names(sandbox) and is_cordoned(sandbox, doomed)
+    (report,) = first.logged(event="could not release")
+    assert "database" in str(report) and "precious" in str(report)
+    assert pod_names(sandbox) == ["database"] and is_cordoned(sandbox, doomed)
+    assert sandbox.api.taints(doomed.hostname) == set()
 
     sandbox.run("--no-leader-elect")
-    eventually(lambda: pod_names(sandbox) == [], "the rest of the release")
 
-    sandbox.kubelets.set_ready([doomed], "Unknown")
     sandbox.await_deletion(doomed)
+    assert pod_names(sandbox) == []
 
 
 def test_a_returned_kubelet_loses_our_taint_and_cordon_but_not_the_operators_cordon(sandbox):
@@ -162,37 +149,68 @@ def test_a_returned_kubelet_loses_our_taint_and_cordon_but_not_the_operators_cor
         )
 
 
-def test_no_release_stops_at_the_taint(sandbox, doomed):
-    controller = sandbox.run("--no-release")
+def test_a_node_that_is_deleted_first_loses_its_pods_and_then_its_attachments_unless_its_machine_lives(sandbox, doomed):
+    (alive,) = sandbox.live(sandbox.cloud.plain_vms("alive", 1))
+    run_pod(sandbox.api, "bystander", alive.hostname, with_disk=True)
+    for vm in (doomed, alive):
+        attach(sandbox.api, f"on-{vm.hostname}", vm.hostname)
+    sandbox.run()
+
     sandbox.destroy([doomed])
-    controller.await_log(node=doomed.hostname, reason="StillReady")
+    for vm in (alive, doomed):
+        sandbox.api.delete(f"/api/v1/nodes/{vm.hostname}")
 
-    assert OUT_OF_SERVICE.key in sandbox.api.taints(doomed.hostname) and not is_cordoned(sandbox, doomed)
-    assert sandbox.api.node(doomed.hostname)["status"]["volumesInUse"]
-    assert sandbox.writes("pods") == []
-
-
-def test_a_dry_run_writes_nothing_and_reconcile_then_releases(sandbox):
-    ghost = sandbox.pool_with_ghost()
-    run_pod(sandbox.api, "web", ghost.hostname)
-    run_pod(sandbox.api, "database", ghost.hostname, with_disk=True)
-    run_pod(sandbox.api, "bystander", sandbox.witnesses[0].hostname)
-
-    assert sandbox.reconcile("--dry-run")[ghost.hostname][0] == "delete"
-    assert sandbox.writes() + sandbox.writes("pods") == []
-
-    assert sandbox.reconcile()[ghost.hostname][0] == "delete"
-    assert pod_names(sandbox) == ["bystander"] and not sandbox.present([ghost])
-    statuses = [entry for entry in sandbox.writes("nodes") if entry["objectRef"].get("subresource") == "status"]
-    assert [entry["requestObject"]["status"].keys() for entry in statuses] == [{"volumesInUse"}]
+    eventually(lambda: len(sandbox.api.get(ATTACHMENTS)["items"]) == 1, "the deletion of the attachment")
+    deletes = [e["objectRef"]["name"] for e in sandbox.plane.audited_writes() if e["verb"] == "delete"]
+    assert sorted(deletes[-3:-1]) == ["database", "web"] and deletes[-1] == f"on-{doomed.hostname}"
+    assert pod_names(sandbox) == ["bystander"]
 
 
-def test_a_powered_off_machine_is_released_only_on_request_and_keeps_its_node(sandbox):
-    (vm,) = sandbox.silent(sandbox.cloud.scale_set("pool", 1, power="deallocated"))
-    run_pod(sandbox.api, "web", vm.hostname)
+def test_a_webhook_that_died_with_the_machine_stops_nothing_and_is_named(sandbox, doomed):
+    mischief, webhook = Mischief(sandbox), f"guard-on-{doomed.hostname}.sandbox.invalid"
+    controller = sandbox.run()
+    mischief.do("webhook", doomed.hostname)
+    sandbox.callback(mischief.do, "undo")
+    sandbox.destroy([doomed])
 
-    assert sandbox.reconcile()[vm.hostname][0] == "taint"
-    assert pod_names(sandbox) == ["web"]
+    eventually(lambda: pod_names(sandbox) == [] and "EvictingNodeFailed" in sandbox.event_reasons(doomed))
+    assert webhook in controller.await_log(event="could not evict")["error"]
+    assert {refusal["webhook"] for refusal in sandbox.report("explain", doomed.hostname)["refusals"]} == {webhook}
 
-    assert sandbox.reconcile("--evict-stopped")[vm.hostname][0] == "evict"
-    assert pod_names(sandbox) == [] and is_cordoned(sandbox, vm)
+    sandbox.kubelets.set_ready([doomed], "Unknown")
+    sandbox.await_deletion(doomed)
+    assert webhook in sandbox.nodelife("explain", doomed.hostname).stdout
+
+
+def test_a_stopped_machine_is_released_unless_it_hibernates_and_its_local_claim_is_named_and_kept(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("system", 1))
+    stopped, hibernated = sandbox.silent(sandbox.cloud.scale_set("pool", 2, power="deallocated"))
+    hibernated.hibernated = True
+    run_pod(sandbox.api, "cache-0", stopped.hostname, with_disk=True)
+    run_pod(sandbox.api, "sleeper", hibernated.hostname)
+    made = deploy_with_local_volume(sandbox.api, "cache", stopped.hostname)
+    assert sandbox.reconcile("--dry-run", "--evict-stopped=false")[stopped.hostname][0] == "taint"
+
+    outcomes = sandbox.reconcile()
+
+    assert [outcomes[vm.hostname][0] for vm in (stopped, hibernated)] == ["evict", "taint"]
+    assert pod_names(sandbox) == ["sleeper"] and is_cordoned(sandbox, stopped)
+    (told,) = [event["message"] for event in sandbox.api.events(stopped.hostname) if event["reason"] == "LocalVolume"]
+    assert "default/cache " in told and all(map(sandbox.api.get, made))
+    report = sandbox.report("explain", stopped.hostname)
+    assert report["localClaims"] == ["default/cache"] and report["release"].startswith("nodelife ")
+
+
+def test_a_kubelet_that_answers_keeps_its_pods_while_azure_denies_its_machine(sandbox, doomed):
+    controller = sandbox.run()
+    Mischief(sandbox).do("deny", doomed.hostname)
+    sandbox.kubelets.set_ready([doomed], "Unknown")
+    controller.await_log(node=doomed.hostname, reason="KubeletAnswers", level="warning")
+
+    report = sandbox.report("explain", doomed.hostname, expect=3)
+
+    assert (report["reason"], report["knocks"][-1]["answer"]) == ("KubeletAnswers", "kubelet")
+    assert (
+        controller.metric("nodes", reason="KubeletAnswers") == 1 <= controller.metric("knocks_total", answer="kubelet")
+    )
+    assert sandbox.writes("nodes") + sandbox.writes("pods") == []

@@ -69,15 +69,24 @@ def test_after_sigkill_the_next_leader_takes_back_the_taint_and_keeps_to_the_cap
     assert holder(sandbox) == ""
 
 
-def test_the_pause_annotation_works_without_a_restart_and_no_election_means_no_lease(sandbox):
-    controller = sandbox.run("--no-leader-elect")
-    sandbox.pause(True)
-    ghost = sandbox.pool_with_ghost()
-    controller.await_log(node=ghost.hostname, reason="Paused")
-    eventually(lambda: sandbox.event_reasons(ghost) == ["Paused"])
-    assert controller.metric("nodes", state="hold", reason="Paused") == controller.metric("paused") == 1
+def test_the_pause_holds_however_it_is_spelled_on_either_namespace_and_no_election_means_no_lease(sandbox):
+    def pause(namespace, value, place="annotations"):
+        sandbox.api.patch(f"/api/v1/namespaces/{namespace}", {"metadata": {place: {"nodelife.io/paused": value}}})
 
-    sandbox.pause(False)
+    controller = sandbox.run("--no-leader-elect", "--pause-namespace=default")
+    sandbox.callback(pause, "default", None, "labels")
+    for on, off in (("true", None), ("yes", "no"), ("1", "0"), ("", " False")):
+        for value, paused in ((on, 1), (off, 0)):
+            pause("kube-system", value)
+            eventually(lambda paused=paused: controller.metric("paused") == paused, f"obeying {value!r}")
+    pause("default", "On", "labels")
+    ghost = sandbox.pool_with_ghost()
+    eventually(lambda: sandbox.event_reasons(ghost) == ["Paused"])
+    assert controller.metric("nodes", state="hold", reason="Paused") == 1
+    status = sandbox.report("status", "--pause-namespace=default")
+    assert (status["controller"]["pausedBy"], status["nodes"][0]["reason"]) == (["default"], "Paused")
+
+    pause("default", None, "labels")
     sandbox.await_deletion(ghost)
     assert sandbox.writes("leases") == []
 
@@ -112,8 +121,8 @@ def test_probes_stay_green_while_azure_is_down_and_the_metrics_tell_the_story(sa
 def test_healthz_fails_and_the_lease_is_given_up_when_the_loop_stops_turning(sandbox):
     with_sabotage(
         sandbox,
-        "import time, nodelife.runtime.service as service, nodelife.controller.act.actor as actor\n"
-        "service.STALLED_AFTER = 3\nactor.Actor._take = lambda *_: time.sleep(600)",
+        "import time, nodelife.runtime.service as service, nodelife.controller.act.judge as judge\n"
+        "service.STALLED_AFTER = 3\njudge.Judge.decide = lambda *_: time.sleep(600)",
     )
     controller = sandbox.run()
     eventually(lambda: controller.get("/healthz").status == 200)

@@ -33,7 +33,7 @@ def test_a_write_whose_answer_drips_holds_up_no_other(sandbox):
     proxy, first, fates = ApiProxy(sandbox), sandbox.pool_with_ghost(), iter(["drip headers"])
     proxy.spoil = lambda method, path: next(fates, None) if method == "PATCH" and "/nodes/" in path else None
     sandbox.run()
-    eventually(lambda: sandbox.api.taints(first.hostname))
+    eventually(lambda: sandbox.writes("nodes"))
 
     sandbox.die(sandbox.witnesses[:1])
 

@@ -6,7 +6,7 @@ TEAM = {"key": "team", "effect": "NoSchedule"}
 
 
 def stopped_machines(sandbox):
-    """Two silent Nodes that --evict-stopped will release. The operator has tainted one, and cordoned the other."""
+    """Two silent Nodes that nodelife will release. The operator has tainted one, and cordoned the other."""
     tainted, cordoned = sandbox.cloud.plain_vms("stopped", 2, power="deallocated")
     sandbox.silent([tainted], edit=lambda node: node["spec"].update(taints=[TEAM]))
     sandbox.silent([cordoned], edit=lambda node: node["spec"].update(unschedulable=True))

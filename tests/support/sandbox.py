@@ -8,6 +8,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodelife.core.text import format_timestamp
+from nodelife.sandbox.workloads import ATTACHMENTS
 from nodelife.sandbox.world import NODELIFE, World, wait_until
 
 PATIENCE = 90  # Generous, since no test is about speed.
@@ -19,6 +20,11 @@ _WORKLOADS = ("deployments", "replicasets", "statefulsets", "daemonsets", "jobs"
 
 def eventually(condition, what="the expected state"):
     wait_until(condition, PATIENCE, what)
+
+
+def attach(api, disk, node):
+    spec = {"attacher": "a.invalid", "nodeName": node, "source": {"persistentVolumeName": disk}}
+    api.post(ATTACHMENTS, {"metadata": {"name": disk}, "spec": spec})
 
 
 class Sandbox(World):
