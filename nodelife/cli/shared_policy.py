@@ -46,7 +46,7 @@ def adopt(flags: options.Flags, access: "Access", controller: "ControllerState")
             merged["bind_by_uuid"] = False
             notes.append(f"Its --bind-by-uuid is left out, so the Nodes that it has bound show as skipped: {error}")
     if unreadable:
-        notes.append(f"Its {', '.join(unreadable)} could not be understood, and so does not count here.")
+        notes.append(f"Its {', '.join(unreadable)} could not be understood, which leaves the default.")
     policy = options.policy_from(merged, access)
     usual = as_flags({str(param.name): _default(param) for param in _SHARED}, Policy())
     unusual = " ".join(flag for flag in as_flags(merged, policy) if flag not in usual)
@@ -80,7 +80,7 @@ def _written(param: click.Parameter, value: object) -> str:
         return param.opts[0] + ("" if value else "=false")
     if isinstance(value, float):
         is_exact = value < _DAY and parse_duration(format_duration(value)) == value
-        value = format_duration(value) if is_exact else f"{value:.3f}s"
+        value = format_duration(value) if is_exact else f"{value:.3f}".rstrip("0").rstrip(".") + "s"
     if isinstance(value, Selector):
         value = ",".join(_requirement(one.key, one.values, negated=one.negated) for one in value.requirements)
     return f"{param.opts[0]}={value}"

@@ -257,7 +257,6 @@ def test_a_hung_machine_and_an_announced_one_get_a_row_and_explain_gives_the_way
     show_event(sandbox.api, sandbox.metadata.announce("Reboot", [announced], 7200))
 
     table, text = sandbox.nodelife("status").stdout, sandbox.nodelife("explain", hung.hostname).stdout
-    print(table, text)
 
     rows = [line.split() for line in table.splitlines()]
     assert ["pool", "2", "1", "1", "0", "0", "0", "1", "work"] in rows
@@ -280,7 +279,6 @@ def test_where_no_knock_gets_through_the_reports_wait_for_nothing_and_say_what_t
     sandbox.kubelets.forced_answers |= {vm.hostname: Answer.DARK for vm in sandbox.witnesses}
 
     report, explained = sandbox.report("status"), sandbox.report("explain", ghost.hostname)
-    print(report, explained)
 
     assert [decisions(report)[vm.hostname] for vm in (ghost, stopped)] == ["KnockBlind", "MachineStopped"]
     assert [pool["knocks"] for pool in report["pools"]] == ["untried", "blind"]
@@ -298,11 +296,10 @@ def test_the_reports_judge_by_the_leaders_flags_but_for_those_that_are_given(san
 
     report = sandbox.report("status")
     explained = sandbox.report("explain", ghost.hostname, "--min-node-age=0", "--no-knock=false")
-    print(report["judgedBy"], explained["judgedBy"])
 
     assert decisions(report) == {ghost.hostname: "TooYoung", own.hostname: "OwnNode", other.hostname: "NotSelected"}
     assert (report["pools"][0]["knocks"], explained["reason"]) == ("off", "DeletionLimit")
-    assert "--detach-wait=1.500s" in report["judgedBy"][0] and "the leader" in report["judgedBy"][0]
+    assert "--detach-wait=1.5s" in report["judgedBy"][0] and "the leader" in report["judgedBy"][0]
     assert "but for your own --min-node-age, --no-knock:" in explained["judgedBy"][0]
     assert own.hostname not in sandbox.kubelets.ports.handshakes
 
@@ -317,7 +314,6 @@ def test_a_published_policy_is_checked_like_any_input(sandbox):
 
     told = judged_by(json.dumps({"flags": [*flags, f"--kubeconfig={sandbox.folder}/absent", "--newer-flag"]}))
 
-    print(told)
     assert told.isprintable() and "--no-delete." in told
     assert "Its --node-selector, --pause-namespace, --drain-lead could not be understood" in told
     assert "this command's own flags" in judged_by('{"flags": {"--no-delete": true}}')
@@ -332,7 +328,6 @@ def test_back_in_a_dry_run_its_pod_gives_the_flags_and_marks_and_wrong_deletions
     controller = sandbox.run("--dry-run", until="marks are left")
 
     table, explained = sandbox.nodelife("status").stdout, sandbox.report("explain", ghost.hostname)
-    print(table)
 
     assert "`nodelife withdraw`" in controller.logged(event="marks are left")[0]["message"]
     words = " ".join(table.split())
