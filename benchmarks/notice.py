@@ -1,5 +1,6 @@
 """What an announced Spot eviction gains, and what the agent costs. The clock starts as the Node's condition is set."""
 
+import threading
 import time
 from collections.abc import Sequence
 
@@ -26,7 +27,7 @@ def announced(bench: Bench) -> Figures:
 
 
 def clean_endings(bench: Bench, notice: int) -> Figures:
-    """The machine has four pods for each of three needs. Those that it takes with it are released on proof."""
+    """The machine has four pods for each need. The rest are killed as their grace ends, or released on proof."""
     pool = Pool(bench, 1)
     for need in _NEEDS:
         pool.deploy("ReplicaSet", f"needs-{need}s", pool.doomed[0], 4, stop_seconds=need)
@@ -83,8 +84,9 @@ def _announce(bench: Bench, vms: Sequence[Vm], notice: int) -> float:
 
 
 def _preempt(bench: Bench, vms: Sequence[Vm], notice: int) -> float:
-    """Announces the eviction, and carries it out on time. Returns when it was announced."""
+    """Announces the eviction, which then happens on time. Returns when it was announced."""
     began = _announce(bench, vms, notice)
-    time.sleep(max(0, began + notice - time.monotonic()))
-    bench.world.destroy(vms)
+    eviction = threading.Timer(began + notice - time.monotonic(), bench.world.destroy, [vms])
+    bench.world.callback(eviction.cancel)
+    eviction.start()
     return began

@@ -139,6 +139,10 @@ class Kubelets:
         vm = self.machine(name)
         return vm is not None and vm.power == "running" and self._cloud.vms.get(vm.id.lower()) is vm
 
+    def runs_processes(self, name: str) -> bool:
+        """They outlive a stalled kubelet, but not a machine that hangs."""
+        return self.is_powered(name) and (name in self._next_renewal or self.answer(name) is not Answer.DARK)
+
     def answer(self, name: str) -> Answer:
         """A kubelet that heartbeats is alive, whatever Azure has under its machine's ID."""
         if name in self.forced_answers:

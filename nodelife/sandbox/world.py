@@ -100,7 +100,7 @@ class World(ExitStack):
         stopped, folder = threading.Event(), self.kubelets.ports.log_folder
         folder.mkdir()
         launcher = Launcher(self.plane, folder, self.environment, self.cloud_config, self._metadata_url)
-        containers = Containers(launcher, folder, self.kubelets.is_powered)
+        containers = Containers(launcher, folder, self.kubelets.runs_processes)
         self.pods, self.disks = Pods(self.api, self.kubelets, containers, stopped), DiskDriver(self.api, stopped)
         for stop in (containers.end_all, self.pods.thread.join, stopped.set):
             self.callback(stop)

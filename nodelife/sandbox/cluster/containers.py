@@ -35,10 +35,10 @@ class _Container:
 
 
 class Containers:
-    """`is_powered` says whether a Node's machine runs. Processes die with it, but outlive a stalled kubelet."""
+    """`is_up` says whether a Node's machine runs. Its processes die with it."""
 
-    def __init__(self, launcher: Launcher, folder: Path, is_powered: Callable[[str], bool]) -> None:
-        self._launcher, self._folder, self._is_powered = launcher, folder, is_powered
+    def __init__(self, launcher: Launcher, folder: Path, is_up: Callable[[str], bool]) -> None:
+        self._launcher, self._folder, self._is_up = launcher, folder, is_up
         self._processes = Processes()
         self._by_pod: dict[str, dict[str, _Container]] = {}
 
@@ -76,7 +76,7 @@ class Containers:
             for container in containers.values():
                 if container.process and uid not in pod_uids:
                     self._processes.end(container.process)
-                elif container.process and not self._is_powered(container.node):
+                elif container.process and not self._is_up(container.node):
                     container.process.kill()
             if uid not in pod_uids:
                 del self._by_pod[uid]

@@ -69,6 +69,8 @@ class Mischief:
         if action in _STALLS and not (vms := [vm for vm in vms if vm.power == "running"]):
             raise NodelifeError(f"{name} is stopped. `nodelife play undo {name}` starts it.")
         notice = _USUAL_NOTICE.get(action) if notice is None else notice
+        if action == "delete":
+            world.destroy(vms)  # All at the same moment.
         for vm in vms:
             play(self._victim(vm), *([] if notice is None else [notice]))
         is_scale_set = vms[0].hostname != name
