@@ -79,7 +79,7 @@ class Audit:
         """Whether an inquiry is due, or may still end soon."""
         now = self._clock()
         return any(
-            now < item.due + _USUAL_INQUIRY and not item.inquiry.read_setback if item.inquiry else item.due <= now
+            now < item.due + _USUAL_INQUIRY and not _failure(item.inquiry) if item.inquiry else item.due <= now
             for item in self._followed.values()
         )
 
@@ -196,12 +196,17 @@ class Audit:
                 f"Restart its kubelet, or with --history see `nodelife history {record.node.name}`."
             )
             self._journal.log.warning("live machine without a Node", **log_fields(record), message=message)
-        elif record.audit is Verdict.PENDING and state.read_setback:
-            self._journal.log.info("audit undecided", **log_fields(record), message=state.read_setback.message)
+        elif record.audit is Verdict.PENDING and _failure(state):
+            self._journal.log.info("audit undecided", **log_fields(record), message=_failure(state))
 
     def _drop(self, machine_id: MachineId) -> None:
         if inquiry := self._followed.pop(machine_id).inquiry:
             self._view.forget(inquiry)
+
+
+def _failure(inquiry: NodeState) -> str:
+    """Why Azure gave no clear answer. Empty where it did, or where the read only waits for our own limiter."""
+    return inquiry.read_setback.message if inquiry.read_setback else ""
 
 
 def log_fields(record: Record) -> dict[str, object]:

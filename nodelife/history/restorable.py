@@ -95,7 +95,7 @@ def cautions(node: Snapshot) -> list[str]:
     if not node.pod_cidrs:
         found.append(
             "It had no pod CIDR. If your network hands out pod ranges itself, as Cilium and Calico can, "
-            f"its range went with the Node and a restore cannot bring it back. In that case: {_REBOOT}"
+            "its range went with the Node, and a restore cannot bring it back. Then reboot the machine too."
         )
     return found
 

@@ -3,7 +3,7 @@
 import re
 
 from nodelife.sandbox.workloads import run_pod
-from tests.support.records import install_records, specs
+from tests.support.records import install_records, record_of, specs
 from tests.support.sandbox import eventually
 
 FINDING = "live machine without a Node"
@@ -23,10 +23,12 @@ def test_reconcile_leaves_a_record_from_which_explain_tells_the_deleted_nodes_st
     ghost = sandbox.pool_with_ghost()
     run_pod(sandbox.api, "database", ghost.hostname)
 
-    sandbox.reconcile("--history", "--no-delete")
+    sandbox.reconcile("--dry-run")
+    assert specs(sandbox) == {}
+    sandbox.reconcile("--no-delete")
     release = sandbox.report("explain", ghost.hostname)["release"]
     assert re.match(r"nodelife released 1 pod and 0 disks \w+ ago, \w+ after the Node fell silent", release)
-    sandbox.reconcile("--history")
+    sandbox.reconcile()
 
     ((name, record),) = specs(sandbox).items()
     assert (name, record["outcome"], record["dryRun"], record["instance"]) == (ghost.hostname, "deleted", False, "gone")
@@ -37,6 +39,16 @@ def test_reconcile_leaves_a_record_from_which_explain_tells_the_deleted_nodes_st
     assert all(part in text for part in ("nodelife deleted it", "default/database", f"(request {denial['requestID']})"))
     report = sandbox.report("explain", ghost.hostname)
     assert (report["name"], report["outcome"], report["instance"]) == (ghost.hostname, "deleted", "gone")
+
+
+def test_reconcile_drops_no_record_for_its_age_unasked_and_can_opt_out(sandbox):
+    store, ghost = install_records(sandbox), sandbox.pool_with_ghost()
+    store.create(record_of(*sandbox.cloud.scale_set("old", 1), ago=30 * 86400))
+
+    assert sandbox.reconcile("--history=false")[ghost.hostname][0] == "delete"
+    sandbox.reconcile()
+
+    assert list(specs(sandbox)) == ["old000000"]
 
 
 def test_a_dry_run_writes_only_records_which_show_what_came_back_and_who_was_slower(sandbox):
