@@ -49,10 +49,8 @@ def status(**flags: Any) -> Exit:
         rehearsal = rehearse(access, policy, controller.ledger, shown.nodes)
         listings = list_heartbeating(rehearsal, access.azure, shown.tell) if flags["all"] else {}
         shown.tell("Trying knocks")
-        report, brakes = (
-            status_of(rehearsal, access.kube, listings),
-            brake_state(access.kube, policy, controller.ledger),
-        )
+        report = status_of(rehearsal, access.kube, listings, options.selection_from(flags)["own_node"])
+        brakes = brake_state(access.kube, policy, controller.ledger)
     left_marked = [] if controller.mode in (Mode.LIVE, Mode.NOT_LEADING) else report.marked
     if flags["output"] == "json":
         print_json(

@@ -91,10 +91,11 @@ def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[
     return listings
 
 
-def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, Listing]) -> Status:
+def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, Listing], local_node: str) -> Status:
+    """`local_node` is the one that this command runs on, if any. A knock there would not cross the network."""
     nodes = [_node_status(rehearsal, outcome, listings) for outcome in rehearsal.outcomes]
     states = rehearsal.view.states.values()
-    heartbeating = {state.node.name for state in states if not state.facts.is_silent}
+    heartbeating = {state.node.name for state in states if not state.facts.is_silent} - {local_node}
     reaches = try_knocks([state.node for state in states], heartbeating, rehearsal.view.policy)
     pools: dict[str, Pool] = {}
     for node in nodes:
@@ -112,18 +113,18 @@ def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, List
         sorted(rehearsal.view.stray_leases),
         rehearsal.unseen,
         [pools[key] for key in sorted(pools)],
-        _about_knocks(reaches),
+        _about_knocks(reaches, is_outside=not local_node),
         _wrong_deletions(kube, rehearsal.unseen),
         sorted(state.node.name for state in states if has_marks(state.stored)),
     )
 
 
-def _about_knocks(reaches: dict[str, Reach]) -> list[str]:
+def _about_knocks(reaches: dict[str, Reach], *, is_outside: bool) -> list[str]:
     blind = {pool: reach for pool, reach in sorted(reaches.items()) if reach.knocks is Knocks.BLIND}
     lines = [f"Blind in {pool}, as {reach.why}." for pool, reach in blind.items()]
     if len(lines) > _MOST_POOLS_NAMED:
         lines[_MOST_POOLS_NAMED:] = [f"And in {count(len(lines) - _MOST_POOLS_NAMED, 'other pool')}."]
-    lines += [FROM_OUTSIDE] * any(reach.depends_on_place for reach in blind.values())
+    lines += [FROM_OUTSIDE] * (is_outside and any(reach.depends_on_place for reach in blind.values()))
     lines += ["Off, by --no-knock."] * any(reach.knocks is Knocks.OFF for reach in reaches.values())
     return [*lines, COST_OF_BLINDNESS] if lines else []
 

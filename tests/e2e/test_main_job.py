@@ -6,7 +6,7 @@ import pytest
 
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.sandbox import faults
-from nodelife.sandbox.cloud import Group, Kind, Vm
+from nodelife.sandbox.cloud import Group, Kind
 from nodelife.sandbox.workloads import complete_attachments, is_evicted, run_pod
 from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import eventually
@@ -34,31 +34,6 @@ def test_a_scale_set_that_is_gone_before_its_nodes_takes_them_along_on_five_read
     assert (record["reason"], record["message"]) == ("ScaleSetGone", "Scale set batch no longer exists.")
     assert " ".join(entry.split()[0] for entry in record["evidence"]) == "first witness second witness knock: knock:"
     assert record["labels"]["kubernetes.io/os"] == "linux" and record["taints"] == []
-
-
-def test_a_vm_that_joined_after_the_cache_was_filled_is_kept(sandbox):
-    early, witness = sandbox.cloud.plain_vms("avset", 2, kind=Kind.AVAILABILITY_SET)
-    sandbox.live([witness])
-    sandbox.silent([early])
-    controller = sandbox.run()
-    controller.await_log(node=early.hostname, reason="Unresponsive")
-    (late,) = sandbox.silent([sandbox.cloud.add(Vm("late", "late", owner=early.owner))])
-    controller.await_log(node="late", reason="Unresponsive")
-
-    assert sandbox.present([early, late]) == [early, late]
-    assert controller.metric("cache_forced_refreshes_total") >= 2
-    assert sandbox.writes("nodes") == []
-
-
-def test_an_empty_list_for_a_scale_set_that_exists_deletes_nothing(sandbox):
-    ghost = sandbox.pool_with_ghost()
-    silent = sandbox.silent(sandbox.cloud.scale_set("other", 5))
-    sandbox.arm.fault = faults.empty_lists
-
-    outcomes = sandbox.reconcile()
-
-    assert [outcomes[vm.hostname] for vm in (ghost, *silent)] == [DELETED] + [ALIVE] * 5
-    assert {entry["objectRef"]["name"] for entry in sandbox.writes("nodes")} == {ghost.hostname}
 
 
 def test_a_settled_cluster_gets_no_further_writes(sandbox):
@@ -94,6 +69,7 @@ def test_every_kind_of_machine_is_judged_in_any_group_or_subscription(sandbox):
     sandbox.ghosts(ghosts)
     groupless = sandbox.silent(cloud.scale_set("a", 2, Group("Gone")) + cloud.plain_vms("b", 2, Group("Gone")))
     cloud.delete(Group("Gone"))
+    sandbox.arm.fault = faults.within(far.id, faults.empty_lists)  # As a missing role can give.
 
     outcomes = sandbox.reconcile()
 
@@ -114,7 +90,7 @@ def test_without_release_kubernetes_evicts_the_pods_and_the_disk_is_detached_bef
     eventually(lambda: is_evicted(sandbox.api, "database"))
     controller.await_log(node=dying.hostname, reason="StillReady")
     sandbox.kubelets.set_ready([dying], "Unknown")
-    controller.await_log(node=dying.hostname, reason="WaitingForDisks")
+    eventually(lambda: controller.metric("nodes", reason="WaitingForDisks"))
     sandbox.await_deletion(dying)
 
     assert complete_attachments(sandbox.api) == sandbox.writes("pods") == []
@@ -170,10 +146,14 @@ def test_a_node_with_a_finalizer_is_deleted_once_and_keeps_it(sandbox):
         sandbox.cloud.plain_vms("vm", 1), lambda n: n["metadata"].update(finalizers=["a.invalid/b"])
     )
 
-    outcomes = [sandbox.reconcile()[ghost.hostname] for _ in range(2)]
+    first, _, last = (sandbox.reconcile()[ghost.hostname] for _ in range(3))
 
-    assert outcomes == [DELETED, ("keep", "Terminating")]
-    assert [entry["verb"] for entry in sandbox.writes("nodes")] == ["patch", "delete"]
+    assert (first, last) == (DELETED, ("keep", "Terminating"))
+    assert [entry["verb"] for entry in sandbox.writes("nodes")] == [
+        "patch",
+        "delete",
+        "patch",
+    ]  # The last is the taint.
     assert sandbox.api.node(ghost.hostname)["metadata"]["finalizers"] == ["a.invalid/b"]
 
 

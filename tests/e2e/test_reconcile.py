@@ -41,8 +41,8 @@ def test_the_table_goes_to_stdout_and_the_log_to_stderr(sandbox):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [(faults.throttled(1200), "AzureUnknown"), (faults.no_role, "AzureUnknown"), (faults.denial, "Contradicted")],
-    ids=["throttled", "no role", "denial"],
+    [(faults.throttled(1200), "AzureUnknown"), (faults.denial, "Contradicted")],
+    ids=["throttled", "denial"],
 )
 def test_an_unknown_or_contradicted_answer_exits_3_and_writes_to_no_node(sandbox, fault, reason):
     ghost = sandbox.pool_with_ghost()

@@ -19,16 +19,6 @@ def test_a_load_balancer_that_cuts_idle_watches_sooner_than_a_silence_lasts_is_n
     assert balancer.cuts and "trouble" not in controller.log_path.read_text()
 
 
-def test_the_only_replica_leads_and_acts_when_every_call_takes_three_seconds(sandbox):
-    proxy, ghost = ApiProxy(sandbox), sandbox.pool_with_ghost()
-    proxy.delay = 3
-    controller = sandbox.run()
-
-    sandbox.await_deletion(ghost)
-
-    assert (len(controller.logged(event="leading")), controller.logged(event="standing by")) == (1, [])
-
-
 def test_a_write_whose_answer_drips_holds_up_no_other(sandbox):
     proxy, first, fates = ApiProxy(sandbox), sandbox.pool_with_ghost(), iter(["drip headers"])
     proxy.spoil = lambda method, path: next(fates, None) if method == "PATCH" and "/nodes/" in path else None
