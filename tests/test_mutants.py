@@ -1,5 +1,6 @@
-"""Takes each safeguard out of a copy of core/, and requires that a live Node is then harmed in its test."""
+"""Takes each safeguard out of a copy of the code, and requires that a live Node is then harmed in its test."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,46 +13,78 @@ from tests.support.project import ROOT
 MUTANTS = {
     "second_look": [
         (
-            "evidence.py",
+            "core/evidence.py",
             "return Suspected(answer, answer, answer.whole_scale_set)",
-            "return Proven(Deleting(answer, answer), Suspected(answer, answer))",
+            "return Proven(Lasting(answer, (answer,)), Suspected(answer, answer))",
         ),
-        ("decide.py", "if flaw_in(proof, facts.inquiry(policy)):", "if False:"),
+        ("core/permit.py", "if not flaw_in(proof, facts.inquiry(policy)):", "if True:"),
+        ("core/permit.py", "if facts.evidence.last.asked_at < enough_at:", "if False:"),
     ],
-    "time_between_looks": [("model/policy.py", "confirm_after: float = 5", "confirm_after: float = 0")],
-    "witness_before": [("proof.py", "return _shows_its_machine(before)", "return True")],
-    "witness_after": [("proof.py", " and _shows_its_machine(after)", "")],
-    "unwitnessed_wait": [("proof.py", " + inquiry.policy.unwitnessed_wait", "")],
-    "renewal_between": [("heartbeat.py", "if facts.pulse is Pulse.RENEWING else", "if facts.is_silent else")],
-    "slow_kubelet": [("heartbeat.py", "max(policy.silence, _PERIODS_TO_SILENCE * period)", "policy.silence")],
-    "minimum_age": [("decide.py", "facts.born + policy.min_node_age", "facts.born")],
-    "system_uuid": [("heartbeat.py", "born=now.cluster", "born=facts.born")],
-    "same_name": [("heartbeat.py", "known.uid == seen.uid", "True")],
-    "proof_after_the_wait": [("decide.py", "evidence.is_outdated or predates_the_wait", "False")],
-    "thirty_seconds": [("proof.py", "ABSENCE_AFTER_A_SIGHTING = 30.0", "ABSENCE_AFTER_A_SIGHTING = 0")],
-    "before_a_pause": [("decide.py", "(not is_fresh(evidence.last, now.steady) or evidence.is_outdated)", "False")],
-    "second_power_read": [("decide.py", "evidence.last.asked_at < (due", "0 > (due")],
-    "powered_off": [("model/machine.py", '== "deleting" and self.power in _POWERED_OFF', '== "deleting"')],
-    "verification": [("upkeep.py", "if not policy.verify_ids or", "if True or")],
-    "true_id": [("heartbeat.py", "if machine_id in (facts.eligibility.machine_id, facts.true_id):", "if True:")],
-    "returned_after_proof": [
-        ("heartbeat.py", "if facts.trust in (Trust.PROVEN_GONE, Trust.PRESUMED_GONE):", "if False:")
+    "time_between_looks": [("core/model/policy.py", "confirm_after: float = 5", "confirm_after: float = 0")],
+    "witness_before": [("core/proof.py", "return _shows_its_machine(before)", "return True")],
+    "witness_after": [("core/proof.py", " and _shows_its_machine(after)", "")],
+    "unwitnessed_wait": [("core/model/policy.py", "unwitnessed_wait: float = 600", "unwitnessed_wait: float = 0")],
+    "renewal_between": [
+        ("core/liveness.py", "if facts.pulse is pulse and facts.silence is NO_SILENCE:", "if facts.may_be_dead:")
     ],
+    "slow_kubelet": [("core/liveness.py", "period = (lease_seconds or 0) /", "period = 0 /")],
+    "minimum_age": [("core/permit.py", "facts.born + policy.min_node_age", "facts.born")],
+    "system_uuid": [("core/updates.py", "facts, born=now.cluster,", "facts,")],
+    "same_name": [("core/updates.py", "known.uid == seen.uid", "True")],
+    "proof_after_the_wait": [("core/permit.py", "prove_again_at = facts.ready_lost_at", "prove_again_at = NEVER")],
+    "thirty_seconds": [("core/permit.py", "return ran_without_kubelet and not facts.node.is_ready", "return False")],
+    "seen_stopped": [("core/permit.py", "and not seen.machine.is_being_deleted:", "and False:")],
+    "before_a_pause": [("core/permit.py", "NEVER if evidence.is_outdated else ", "")],
+    "second_power_read": [("core/permit.py", "(FOREVER, long,      short,         short)", "(FOREVER, long, -9, -9)")],
+    "being_deleted": [("core/permit.py", "short,         FOREVER)", "short, short)")],
+    "deletion_that_fails": [("core/permit.py", "return Hold(Reason.MACHINE_STOPPED)", "return None")],
+    "hibernated": [("core/permit.py", " and not machine.hibernated", "")],
+    "kubelets_answer": [
+        ("core/permit.py", "Heard.KUBELET: kubelet,", "Heard.KUBELET: something,"),
+        ("core/liveness.py", "if knock.heard is Heard.KUBELET:", "if False:"),
+        ("core/marks.py", "and knocks[-1].heard is Heard.KUBELET", "and False"),
+    ],
+    "host_refuses": [("core/permit.py", "Heard.SOMETHING: something,", "Heard.SOMETHING: blind,")],
+    "dropped_knocks": [("controller/ask/knocks.py", "if is_witnessed else", "if True else")],
+    "out_of_reach": [("controller/ask/knocks.py", "if is_out_of_reach:", "if False:")],
+    "until_ready_is_lost": [("core/permit.py", "and Azure.GONE in answers and facts.node.is_ready", "and False")],
+    "second_knock": [
+        ("core/proof.py", "for knock in knocks[-2:]]", "for knock in knocks[-1:] * 2]"),
+        ("core/proof.py", "len(answers) == 2 and", "len(knocks) == 2 and"),
+    ],
+    "fresh_knock": [("core/proof.py", "KNOCK_LIFETIME = 120.0, 10.0", "KNOCK_LIFETIME = 120.0, 1000.0")],
+    "by_the_vm_id": [("core/identity.py", "if is_anothers(sighting.machine, facts.node):", "if False:")],
+    "same_id": [
+        ("core/proof.py", "if before.machine_id == inquiry.machine_id:", "if False:"),
+        ("controller/observe/witnesses.py", "return state.machine_id not in self._suspected_ids", "return True"),
+    ],
+    "an_empty_list": [
+        ("core/plan.py", "if not (setback and setback.is_refusal and do.verb in _MAY_BE_SKIPPED):", "if not setback:")
+    ],
+    "unseen_take_over": [("core/updates.py", "now.cluster if node.has_marks_for_another_machine else ", "")],
+    "verification": [("core/polling.py", "if not policy.verify_ids or", "if True or")],
+    "true_id": [
+        ("core/identity.py", "if machine_id in (facts.eligibility.machine_id, facts.identity.true_id):", "if True:")
+    ],
+    "returned_after_proof": [("core/identity.py", "if trust is Trust.PROVEN_GONE or (", "if False and (")],
 }
 
 
 @pytest.mark.parametrize("safeguard", MUTANTS)
 def test_its_test_fails_without_the_safeguard(safeguard, tmp_path):
-    for folder in ("nodelife", "tests"):
+    for folder in ("nodelife", "tests/simulation"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     for file, guard, hole in MUTANTS[safeguard]:
-        path = tmp_path / "nodelife" / "core" / file
+        path = tmp_path / "nodelife" / file
         assert path.read_text().count(guard) == 1
         path.write_text(path.read_text().replace(guard, hole))
 
     command = [sys.executable, "-m", "pytest", "tests/simulation/test_safeguards.py", "-k", safeguard]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120, check=False
+    )
 
     assert " 1 failed, " in run.stdout and " passed" not in run.stdout, run.stdout
     assert ">       assert harm(world" in run.stdout, run.stdout

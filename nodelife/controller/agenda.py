@@ -81,6 +81,10 @@ class Agenda:
         self._timers: list[tuple[float, int, NodeState]] = []
         self._order = itertools.count()
 
+    @property
+    def has_queued(self) -> bool:
+        return bool(self._queue_of or self.knocks)
+
     def touch(self, state: NodeState) -> None:
         """Something about the Node has changed, so it must be decided again."""
         self._stale[state] = None

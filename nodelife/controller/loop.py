@@ -72,7 +72,7 @@ class Controller:
         self.fence = Fence(tasks, servers.leadership, self.heartbeats, self.braking, cap)
         self.actor = self._assemble_actor()
         self._led_at = -math.inf
-        self._idle_at = self.turned_at = clock()
+        self._urgent_since, self.turned_at = math.inf, clock()
 
     @property
     def deciding(self) -> bool:
@@ -135,23 +135,26 @@ class Controller:
     def _ask(self) -> None:
         if self.actor.stopping or not self.view.tells_silence:
             return
-        if self.view.synced:
+        view = self.view
+        if view.synced and view.policy.verify_ids:
+            self._knocks.try_new_scopes()
+        if not view.agenda.has_queued:
+            self._urgent_since = math.inf
+            return
+        if view.synced:
             self._knocks.start()
             self._rounds.start(Priority.PROOF)
         for priority in (Priority.PROOF, Priority.FIRST_LOOK, Priority.ROUTINE):
             self._lookups.start(priority)
-        if self.view.synced and self.view.policy.verify_ids:
-            self._knocks.try_new_scopes()
-        if self.view.synced and self._may_verify():
+        if view.synced and self._may_verify():
             self._lookups.start(Priority.BACKGROUND)
             self._rounds.start(Priority.BACKGROUND)
 
     def _may_verify(self) -> bool:
         """Verification yields to silent Nodes. If they never let up, it makes do with what the limiter leaves it."""
         now = self.tasks.clock()
-        if not self.has_urgent_work:
-            self._idle_at = now
-        return now == self._idle_at or now - self._idle_at > _VERIFICATION_YIELDS_FOR
+        self._urgent_since = min(self._urgent_since, now) if self.has_urgent_work else math.inf
+        return not 0 <= now - self._urgent_since <= _VERIFICATION_YIELDS_FOR
 
     def _set_decision(self, state: NodeState, decision: Decision | None) -> None:
         previous, state.decision = state.decision, decision

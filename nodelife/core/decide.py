@@ -1,7 +1,8 @@
 """Puts the decision about one Node together: `permit` says whether to act, `plan` how, and `polling` when to ask."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from nodelife.core import binding, marks, polling, wording
 from nodelife.core.brakes import BRAKE_REASONS, Brakes
@@ -18,15 +19,14 @@ _HEARTBEATING = Decision(Action.KEEP, Reason.HEARTBEATING, "The kubelet is renew
 _LISTENING = Decision(Action.KEEP, Reason.LISTENING, "The Node has neither renewed nor fallen silent.", Phase.WORKING)
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
+class Situation(NamedTuple):
     """What bears on a Node besides the facts about it."""
 
     policy: Policy
     brakes: Brakes
     now: Now
-    progress: Progress = field(default_factory=Progress)
-    setbacks: Mapping[Verb, Setback] = field(default_factory=dict)
+    progress: Progress
+    setbacks: Mapping[Verb, Setback]
     watched: int = 0  # How many Nodes share the reads for frequent checks.
 
 
@@ -79,9 +79,8 @@ def _permitted(granted: Permit, facts: Facts, situation: Situation) -> Decision:
     policy, now, progress = situation.policy, situation.now.steady, situation.progress
     if step := plan(granted, facts, progress, situation.setbacks, policy, now):
         return _stepping(step, granted, facts, situation)
-    no_delete = None if progress.was_deleted_by_us or facts.is_deleted or facts.node.deleting else granted.no_delete
-    poll = polling.while_silent(facts, policy, situation.watched, no_delete.until if no_delete else None)
-    decision = wording.done(no_delete, facts)
+    poll = polling.while_silent(facts, policy, situation.watched, _prove_again_at(granted, facts, situation))
+    decision = wording.done(None if _is_deleted(facts, progress) else granted.no_delete, facts)
     return _polled(decision, poll, polling.next_knock(facts, policy, is_writing=decision.phase is Phase.WORKING))
 
 
@@ -93,7 +92,7 @@ def _stepping(step: Next, granted: Permit, facts: Facts, situation: Situation) -
     if step.due > now:
         if step.do.verb is Verb.DELETE and facts.node.volumes and not policy.release:
             decision = wording.waiting_for_disks(facts)
-        poll = polling.while_silent(facts, policy, situation.watched)
+        poll = polling.while_silent(facts, policy, situation.watched, _prove_again_at(granted, facts, situation))
         is_check_due = poll.due is not None and poll.due <= now
         return _polled(decision, poll) if is_check_due else replace(decision, step=step.do, due=step.due)
     knock_at = polling.next_knock(facts, policy, is_writing=True)
@@ -102,6 +101,14 @@ def _stepping(step: Next, granted: Permit, facts: Facts, situation: Situation) -
     confirming = wording.held(Hold(Reason.CONFIRMING), facts, policy, situation.brakes)
     poll = polling.while_silent(facts, policy, situation.watched, now) if now > granted.read_expires_at else Poll()
     return _polled(confirming, poll, knock_at)
+
+
+def _prove_again_at(granted: Permit, facts: Facts, situation: Situation) -> float | None:
+    return granted.no_delete.until if granted.no_delete and not _is_deleted(facts, situation.progress) else None
+
+
+def _is_deleted(facts: Facts, progress: Progress) -> bool:
+    return progress.was_deleted_by_us or facts.is_deleted or facts.node.deleting
 
 
 def _polled(decision: Decision, poll: Poll, knock_at: float | None = None) -> Decision:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from nodelife.core.eligibility import Eligibility
-from nodelife.core.evidence import UNASKED, Evidence, Proven, Suspected, Unasked, sighting_in
+from nodelife.core.evidence import UNASKED, Evidence, Proven, Sighting, Suspected, Unasked, sighting_in
 from nodelife.core.model.ids import MachineId
 from nodelife.core.model.knock import Knock
 from nodelife.core.model.machine import Machine
@@ -61,7 +61,7 @@ class Silence:
     is_late: bool = False
     began_at: float = NEVER  # When the Node fell silent.
     asked_from: float = NEVER  # Reads that were asked before this count for nothing.
-    seen_running_at: float = NEVER  # Only if that was Azure's last sighting of the machine.
+    last_sighting: Sighting | None = None  # The last time that Azure showed the machine.
     knocks: tuple[Knock, ...] = ()  # The last two.
     kubelet_answered_at: float = NEVER
 

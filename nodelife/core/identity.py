@@ -19,8 +19,9 @@ def on_record(node: Node) -> Trust:
 
 def is_anothers(machine: Machine, node: Node) -> bool:
     """Whether the machine is known not to be the Node's. A Node's systemUUID is its machine's vmId."""
-    own = vm_ids_for(node.system_uuid)
-    return bool(own and machine.vm_id) and machine.vm_id not in own
+    if machine.vm_id in ("", node.system_uuid):
+        return False
+    return bool(own := vm_ids_for(node.system_uuid)) and machine.vm_id not in own
 
 
 def after_answer(facts: Facts) -> Facts:

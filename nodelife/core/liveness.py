@@ -35,9 +35,9 @@ def alive(facts: Facts, pulse: Pulse) -> Facts:
 
 
 def unheard(facts: Facts) -> Facts:
-    """We could not listen, so the silence must be timed again. That the machine was seen running still counts."""
-    seen_running_at, facts = facts.silence.seen_running_at, alive(facts, Pulse.UNHEARD)
-    return facts if seen_running_at == NEVER else replace(facts, silence=Silence(seen_running_at=seen_running_at))
+    """We could not listen, so the silence must be timed again. That the machine was seen still counts."""
+    sighting, facts = facts.silence.last_sighting, alive(facts, Pulse.UNHEARD)
+    return replace(facts, silence=Silence(last_sighting=sighting)) if sighting else facts
 
 
 def turned_late(facts: Facts) -> Facts:

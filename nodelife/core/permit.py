@@ -114,11 +114,16 @@ def _azures_answers(facts: Facts, policy: Policy) -> dict[Azure, Read]:
         case Proven(proof) if not flaw_in(proof, facts.inquiry(policy)):
             if not isinstance(proof, Witnessed):
                 return {Azure.GONE_WITHOUT_WITNESS: proof.first.read}
-            has_hung = not facts.node.is_ready and facts.silence.seen_running_at > facts.ready_lost_at
-            return {Azure.GONE_AFTER_A_HANG if has_hung else Azure.GONE: proof.first.read}
+            return {Azure.GONE_AFTER_A_HANG if _had_hung(facts) else Azure.GONE: proof.first.read}
         case Down(first=first, first_off=first_off):
             return {Azure.GOING_DOWN: first} | ({Azure.POWERED_OFF: first_off} if first_off else {})
     return {}
+
+
+def _had_hung(facts: Facts) -> bool:
+    seen = facts.silence.last_sighting
+    ran_without_kubelet = seen is not None and not seen.machine.is_down and seen.read.answered_at > facts.ready_lost_at
+    return ran_without_kubelet and not facts.node.is_ready
 
 
 def _may_release_a_down_machine(evidence: Down, policy: Policy) -> bool:
@@ -137,9 +142,10 @@ def _reason_to_keep_the_node(facts: Facts, policy: Policy) -> Hold | None:
         return Hold(Reason.NO_DELETE)
     if node.is_ready:
         return Hold(Reason.STILL_READY)
-    # The proof must be newer than the wait for Ready. A machine that ran during this silence may only be hung.
+    # The proof must be newer than the wait for Ready. A machine that was seen during this silence, and was not being
+    # deleted, may still be there, so its absence must last longer.
     prove_again_at = facts.ready_lost_at
-    if facts.silence.seen_running_at > NEVER:
+    if (seen := facts.silence.last_sighting) and not seen.machine.is_being_deleted:
         prove_again_at = max(prove_again_at, evidence.proof.first.read.answered_at + CAUTIOUS_WAIT)
     return Hold(Reason.CONFIRMING, prove_again_at) if evidence.last.asked_at < prove_again_at else None
 

@@ -28,7 +28,7 @@ class PodList:
 
     asked_at: float
     answered_at: float
-    first_answered_at: float
+    last_deletion_at: float  # Or the time of the first list.
     number: int
     leaving: tuple[Pod, ...] = ()
     staying: tuple[Pod, ...] = ()  # These would only be put back, so they go after the Node.
@@ -47,20 +47,20 @@ class Progress:
 
     def after_listing(self, pods: Sequence[Pod], asked_at: float, answered_at: float) -> "Progress":
         """A DaemonSet puts its pods back on a cordoned Node, under new names, so they are deleted only once."""
-        first_at, number = (self.pods.first_answered_at, self.pods.number + 1) if self.pods else (answered_at, 1)
+        deletion_at, number = (self.pods.last_deletion_at, self.pods.number + 1) if self.pods else (answered_at, 1)
         staying = tuple(
             pod for pod in pods if not pod.is_released and (pod.tolerates or (pod.is_daemon and number > 1))
         )
         others = [pod for pod in pods if pod not in staying]
         leaving = tuple(pod for pod in others if not pod.is_released)
-        was_empty = not (others if answered_at < first_at + _WAIT_FOR_FINALIZERS else leaving)
-        return replace(self, pods=PodList(asked_at, answered_at, first_at, number, leaving, staying, was_empty))
+        was_empty = not (others if answered_at < deletion_at + _WAIT_FOR_FINALIZERS else leaving)
+        return replace(self, pods=PodList(asked_at, answered_at, deletion_at, number, leaving, staying, was_empty))
 
-    def without(self, gone: set[Pod]) -> "Progress":
-        if self.pods is None:
+    def without(self, gone: set[Pod], now: float) -> "Progress":
+        if self.pods is None or not gone:
             return self
         leaving, staying = (tuple(p for p in pods if p not in gone) for pods in (self.pods.leaving, self.pods.staying))
-        return replace(self, pods=replace(self.pods, leaving=leaving, staying=staying))
+        return replace(self, pods=replace(self.pods, leaving=leaving, staying=staying, last_deletion_at=now))
 
 
 NOTHING_TO_RELEASE = Progress(pods=PodList(math.inf, math.inf, math.inf, 1))

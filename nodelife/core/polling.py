@@ -10,7 +10,7 @@ from nodelife.core.model.decision import Ask, Question
 from nodelife.core.model.knock import Heard
 from nodelife.core.model.policy import Policy
 from nodelife.core.permit import FOREVER, can_knock
-from nodelife.core.proof import KNOCKS_APART, heard_twice
+from nodelife.core.proof import KNOCKS_APART, flaw_in, heard_twice
 
 WATCH_INTERVAL = 15.0
 _WATCHING_READS_A_SECOND = 2
@@ -75,6 +75,8 @@ def while_silent(facts: Facts, policy: Policy, watched: int, wanted_at: float | 
             return Poll(_PROVE, min(run[-1].read.answered_at + _LONGEST_WAIT_IN_AN_ABSENCE, ends_at))
         case Proven(suspicion=suspicion) if wanted_at == FOREVER:  # A kubelet answers, so Azure may yet find it.
             return Poll(CHECK_EXACTLY, suspicion.latest.read.answered_at + _watch_interval(watched))
+        case Proven(proof) if flaw_in(proof, facts.inquiry(policy)):
+            return Poll(_PROVE)
         case Proven() if wanted_at is not None:
             return Poll(_PROVE, min(wanted_at, evidence.last.answered_at + _LONGEST_WAIT_IN_AN_ABSENCE))
     return Poll()
@@ -94,7 +96,10 @@ def next_knock(facts: Facts, policy: Policy, *, is_writing: bool = False, is_wai
         return soonest
     if is_writing:
         return last.asked_at + _BETWEEN_KNOCKS_WHILE_WRITING
-    if is_waiting and last.heard is not Heard.KUBELET:  # The witnesses may have died too, and the next ones may answer.
+    # Where a knock was blind, the witnesses may have died too, and the next ones may answer.
+    if not facts.is_silent and last.heard is Heard.BLIND and len(knocks) == 1:
+        return soonest
+    if is_waiting and last.heard is not Heard.KUBELET:
         return max(soonest, last.asked_at + min((last.asked_at - silence.began_at) / 4, WATCH_INTERVAL))
     return None
 

@@ -14,6 +14,7 @@ WITNESS_WINDOW = 2.0  # The second look starts within this long of the first wit
 LONGEST_GAP_TO_WITNESS = 5.0  # The second witness read starts within this long of the second look's answer.
 LONGEST_GAP_IN_AN_ABSENCE = 150.0  # Time in which Azure gave no answer shows no absence.
 KNOCKS_APART = 2.0
+_CAUTION = (Heard.KUBELET, Heard.SOMETHING, Heard.BLIND, Heard.NOTHING)  # The most cautious answer first.
 READ_LIFETIME, KNOCK_LIFETIME = 120.0, 10.0  # Nothing is written on an older answer.
 
 
@@ -74,7 +75,7 @@ def heard_twice(knocks: Sequence[Knock]) -> Heard | None:
     """
     answers = [knock.heard for knock in knocks[-2:]]
     are_two = len(answers) == 2 and knocks[-1].asked_at - knocks[-2].asked_at >= KNOCKS_APART
-    return min(answers, key=list(Heard).index) if are_two or Heard.KUBELET in answers else None
+    return min(answers, key=_CAUTION.index) if are_two or Heard.KUBELET in answers else None
 
 
 def opens_a_round(before: Witness) -> bool:

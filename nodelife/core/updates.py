@@ -5,7 +5,7 @@ from dataclasses import replace
 from nodelife.core import identity
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.evidence import UNASKED, Down, Observation, Present, Proven, learn, sighting_in
-from nodelife.core.facts import NEVER, Facts, Identity, Pulse, Search, Trust
+from nodelife.core.facts import Facts, Identity, Pulse, Search, Trust
 from nodelife.core.liveness import alive, without_evidence
 from nodelife.core.model.decision import Now
 from nodelife.core.model.node import Node
@@ -60,8 +60,7 @@ def observed(facts: Facts, observation: Observation, policy: Policy) -> Facts:
     if (sighting := sighting_in(evidence)) is None:
         return facts
     if facts.may_be_dead:
-        seen_running_at = NEVER if isinstance(evidence, Down) else sighting.read.answered_at
-        return replace(facts, silence=replace(facts.silence, seen_running_at=seen_running_at))
+        return replace(facts, silence=replace(facts.silence, last_sighting=sighting))
     return facts if facts.has_wrong_id else replace(facts, evidence=UNASKED)
 
 

@@ -77,7 +77,7 @@ def done(no_delete: Hold | None, facts: Facts) -> Decision:
         finalizers = excerpt(", ".join(facts.node.finalizers))
         waits_for = f" It waits for the finalizer {finalizers}." if finalizers else ""
         return Decision(Action.KEEP, Reason.TERMINATING, f"The Node is already being deleted.{waits_for}")
-    match None if facts.is_deleted else no_delete and no_delete.reason:
+    match no_delete and no_delete.reason:
         case Reason.CONTROL_PLANE:
             return _hold(
                 Reason.CONTROL_PLANE, f"{text}, but control-plane and etcd Nodes need --include-control-plane."

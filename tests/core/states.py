@@ -2,17 +2,19 @@
 
 from dataclasses import fields, replace
 
-from nodelife.core import heartbeat
+from nodelife.core import liveness, updates
 from nodelife.core.brakes import Brakes
-from nodelife.core.decide import decide
-from nodelife.core.evidence import WitnessedLook
+from nodelife.core.decide import Situation, decide
+from nodelife.core.evidence import UnwitnessedLook, WitnessedLook
 from nodelife.core.facts import Facts
 from nodelife.core.model.answers import Exists, Gone, Read
 from nodelife.core.model.decision import Ask, Now
 from nodelife.core.model.ids import parse_provider_id
+from nodelife.core.model.knock import Heard, Knock
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
+from nodelife.core.plan import Progress
 from nodelife.core.proof import Witness
 
 PROVIDER_ID = (
@@ -20,12 +22,17 @@ PROVIDER_ID = (
 )
 ID = parse_provider_id(PROVIDER_ID)
 OTHER, LIST = replace(ID, name="1"), ID.scope.list_id
-NOW = Now(steady=1000, cluster=100_000)
+NOW = Now(steady=10_000, cluster=100_000)
+NODE = Node("n", "uid", "1", 0, PROVIDER_ID, "Unknown", "uuid", address="127.0.0.1", kubelet_port=10250)
+
+
+def at(ago):
+    return NOW.steady - ago
 
 
 def read(ago, resource=ID.resource_id, status=200, code=""):
     operation = "list-instances" if resource.endswith("/virtualMachines") else "get-instance"
-    return Read(operation, resource, status, code, NOW.steady - ago, NOW.steady - ago)
+    return Read(operation, resource, status, code, at(ago), at(ago))
 
 
 def gone(ago, resource=ID.resource_id, status=404, code="NotFound"):
@@ -40,27 +47,44 @@ def missing(ago):
     return [gone(ago, LIST, 200)]
 
 
-def proven(ago=1, first=None):
-    return [*missing(first or ago + 5), WitnessedLook(witness(ago), gone(ago), witness(ago))]
+def proven(lasted=5, ago=0):
+    return [*missing(ago + lasted), WitnessedLook(witness(ago), gone(ago), witness(ago))]
 
 
-def seen(power, *agos, provisioning="succeeded"):
-    return [Exists(Machine(ID, "vm-id", power, provisioning), read(ago)) for ago in agos]
+def unwitnessed(lasted):
+    return [*missing(lasted + 5), *(UnwitnessedLook(gone(ago)) for ago in (*range(int(lasted), 0, -60), 0))]
 
 
-def facts_of(observations=(), policy=None, **traits):
+def seen(power, *agos, provisioning="succeeded", **traits):
+    return [Exists(Machine(ID, "vm-id", power, provisioning, **traits), read(ago)) for ago in agos]
+
+
+def knocks(*answers, agos=(3, 1)):
+    return [Knock(Heard(heard), "", at(ago), at(ago)) for heard, ago in zip(answers, agos, strict=False)]
+
+
+DARK = knocks("nothing", "nothing")
+
+
+def facts_of(observations=(), policy=None, knocked=DARK, **traits):
     """`traits` are fields of the Node or of the facts."""
     policy = policy or Policy()
     of_facts = {field.name: traits.pop(field.name) for field in fields(Facts) if field.name in traits}
-    node = replace(Node("n", "uid", "1", 0, PROVIDER_ID, "Unknown"), **traits)
-    facts = heartbeat.fell_silent(heartbeat.met(node, policy, Now(0, 0)), 0, 0)
+    facts = liveness.fell_silent(updates.met(replace(NODE, **traits), policy, Now(0, 0)), 0, 0)
     for observation in observations:
-        facts = heartbeat.observed(facts, observation, policy)
-    return replace(facts, **{"has_named_pods": False} | of_facts)
+        facts = updates.observed(facts, observation, policy)
+    for knock in knocked:
+        facts = liveness.knocked(facts, knock)
+    return replace(facts, **of_facts)
 
 
-def next_step(observations=(), *, policy=None, brakes=None, **traits):
-    """The reason, and what is done now: a write's verb, `ask`, or nothing."""
-    decision = decide(facts_of(observations, policy, **traits), policy or Policy(), brakes or Brakes(), NOW)
+def decision_for(observations=(), *, policy=None, brakes=None, progress=None, setbacks=None, **traits):
+    situation = Situation(policy or Policy(), brakes or Brakes(), NOW, progress or Progress(), setbacks or {})
+    return decide(facts_of(observations, policy, **traits), situation)
+
+
+def next_step(observations=(), **state):
+    """The reason, and what is done now: a verb, `ask`, or nothing."""
+    decision = decision_for(observations, **state)
     step = decision.verb or ("ask" if isinstance(decision.step, Ask) else None)
     return decision.reason, step if decision.is_due(NOW.steady) else None

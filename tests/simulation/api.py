@@ -3,15 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
-from nodelife.core.model.node import CORDONED_ANNOTATION, OUT_OF_SERVICE
+from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.kube.client import TIMEOUT, KubeError
 from nodelife.kube.shapes import Lease, LeaseSpec, Meta
 from tests.simulation.truth import Sending
 from tests.simulation.workers import Abandoned
 
-_LATER_RIGHTS = {"pods", "attachments", "empty_volumes_in_use", "fail_pod", "delete_pod"}
-READS = {"heartbeats", "node", "pods", "attachments", "paused", "lock", "allows"}
-WRITES = {"edit", "delete", "record", "empty_volumes_in_use", "fail_pod", "delete_pod"}
+READS = {"heartbeats", "node", "pods", "attachments", "paused", "lock", "local_claims"}
+WRITES = {"edit", "delete", "record", "empty_volumes_in_use", "fail_pod", "delete_pod", "delete_attachment"}
 
 
 @dataclass
@@ -45,8 +44,6 @@ class Api:
             world.api_calls[name] += 1
             if isinstance(kind, int):
                 raise KubeError(f"The API server answered {kind}.", kind)
-            if (cluster.rights != "all" and name in _LATER_RIGHTS) or (cluster.rights == "read" and name in WRITES):
-                raise KubeError("Forbidden.", 403)
             self._arriving = sending
             answer = serve(*arguments)
             if name in cluster.after_call:
@@ -81,20 +78,25 @@ class Api:
         return self.call("node", self._cluster.nodes.get, name)
 
     def pods(self, nodes):
-        return self.call("pods", lambda: [pod for name in sorted(nodes) for pod in self._workloads.on(name)])
+        """A list that is slow shows the pods as they were when it began."""
+        pods = self.call("pods", lambda: [pod for name in sorted(nodes) for pod in self._workloads.on(name)])
+        if self._cluster.seconds_to_list_pods:
+            self._cluster.timeline.sleep(self._cluster.seconds_to_list_pods)
+        return pods
 
     def attachments(self, nodes):
         by_node = self._workloads.attachments
         return self.call("attachments", lambda: [one for name in sorted(nodes) for one in by_node[name].values()])
 
     def paused(self):
-        return self.call("paused", lambda: self._cluster.is_paused)
+        return self.call("paused", lambda: frozenset(["kube-system"] * self._cluster.is_paused))
 
     def lock(self):
         return self.call("lock", lambda: self._cluster.resource_lock)
 
-    def allows(self, permission):
-        return self.call("allows", lambda: self._cluster.rights == "all")
+    def local_claims(self, nodes):
+        names = {node.name for node in nodes}
+        return self.call("local_claims", lambda: [pair for pair in self._workloads.local_claims if pair[0] in names])
 
     # What it writes.
 
@@ -114,6 +116,15 @@ class Api:
     def delete_pod(self, pod):
         self.call("delete_pod", self._write_pod, "delete pod", pod, self._workloads.delete, 409)
 
+    def delete_attachment(self, attachment):
+        def serve():
+            if self._workloads.attachments[attachment.node].get(attachment.disk) != attachment:
+                raise KubeError("The VolumeAttachment has changed.", 409)
+            self._world.record("detach", self._cluster.last_seen[attachment.node], self._arriving)
+            self._workloads.detach(attachment)
+
+        self.call("delete_attachment", serve)
+
     def delete(self, node):
         self.call("delete", lambda: self._store("delete", self._unchanged(node), None))
 
@@ -128,13 +139,7 @@ class Api:
 
     def _edit(self, node, edit):
         before = self._unchanged(node)
-        taints = before.taints if edit.taints is None else edit.taints
-        annotations = {key: value for key, value in {**before.annotations, **edit.annotations}.items() if value}
-        cordoned = before.cordoned if edit.cordon is None else edit.cordon
-        after = replace(before, taints=taints, annotations=annotations, cordoned=cordoned)
-        changes_record = annotations.get(CORDONED_ANNOTATION) != before.annotations.get(CORDONED_ANNOTATION)
-        if self._cluster.rights == "released" and (cordoned != before.cordoned or changes_record):
-            raise KubeError("ValidatingAdmissionPolicy 'nodelife' with binding 'nodelife' denied request.", 422)
+        after = edit.applied_to(before)
         return self._store(_verb_for(before, after), before, after)
 
     def _store(self, verb, before, after):
@@ -160,7 +165,7 @@ class Api:
 
 def _verb_for(before, after):
     if added := set(after.taints) - set(before.taints):
-        return "evict" if OUT_OF_SERVICE in added else "taint"
+        return "out of service" if OUT_OF_SERVICE in added else "taint"
     if after.cordoned and not before.cordoned:
         return "cordon"
     records = [node.annotations.get("nodelife.io/taints") for node in (before, after)]

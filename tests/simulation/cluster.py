@@ -3,10 +3,10 @@
 import itertools
 import math
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from nodelife.core.brakes import Lock
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Node, Renewal, Taint
-from nodelife.core.text import format_timestamp
 from tests.simulation.truth import NodeTimes
 from tests.simulation.workloads import Workloads
 
@@ -28,7 +28,7 @@ class Cluster:
         self.watchers, self.events = [], []
         self.resource_lock, self.is_paused, self.leader_lease = Lock(), False, None
         self.down_until, self.latency, self.lasting_latency = -math.inf, 0, 0
-        self.rights = "all"  # Or "released", as the first release's manifests give them, or "read".
+        self.seconds_to_list_pods = 0
         self.has_neighbour = self.taints_unreachable = False
         self.faults, self.after_call, self.event_names = [], {}, set()
         self.times, self.removed_at = {}, {}  # By name, and by UID.
@@ -49,9 +49,10 @@ class Cluster:
     def time(self):
         return EPOCH + self.timeline.now
 
-    def register(self, vm, age=0, provider_id=None, duration=40):
+    def register(self, vm, age=0, provider_id=None, duration=40, address=""):
         uid, created = f"uid-{next(self.versions)}", self.time() - age
-        self.put(Node(vm.hostname, uid, "", created, provider_id or vm.provider_id, "True", vm.vm_id))
+        node = Node(vm.hostname, uid, "", created, provider_id or vm.provider_id, "True", vm.vm_id)
+        self.put(replace(node, address=address, kubelet_port=10250))
         self.renew(vm.hostname, duration)
 
     def put(self, node):
@@ -69,6 +70,7 @@ class Cluster:
     def remove(self, name):
         if node := self.nodes.pop(name, None):
             self.removed_at[node.uid] = self.timeline.now
+            self.times[name] = replace(self.times[name], ready_lost=min(self.times[name].ready_lost, self.timeline.now))
             self.stamps.pop(name, None)
             self._tell("node", name, None)
             self._tell("lease", name, None)
@@ -76,7 +78,7 @@ class Cluster:
 
     def renew(self, name, duration=40):
         self.renewed_at[name] = self.timeline.now
-        self.stamps[name] = renewal = Renewal(format_timestamp(self.time(), micro=True), duration)
+        self.stamps[name] = renewal = Renewal(datetime.fromtimestamp(self.time(), UTC).isoformat(), duration)
         self._tell("lease", name, renewal)
 
     def set_lock(self, lock):

@@ -3,6 +3,7 @@
 from nodelife.core.model.policy import Policy
 from nodelife.sandbox.cloud import HOME, Group
 from tests.simulation import steps
+from tests.simulation.network import DARK, FROZEN
 from tests.simulation.oracle import progress
 from tests.simulation.oracle.verdict import judge
 from tests.simulation.workers import Worker
@@ -10,7 +11,7 @@ from tests.simulation.world import World
 
 _OTHER_GROUP, _OTHER_SUBSCRIPTION = Group("Other-RG"), Group("Far-RG", "f0a70000-0000-4000-8000-000000000000")
 _POLL, _QUIET = 15, 30
-_PODS = ({"disk": True}, {"finalizer": True}, {"tolerates": True}, {})
+_PODS = ({"disk": True}, {"finalizer": True}, {"tolerates": True}, {"daemon": True}, {"disk": True, "local": True}, {})
 
 
 def play(schedule):
@@ -33,29 +34,40 @@ def play(schedule):
 def _build(schedule):
     traits, sizes = schedule.traits, schedule.sizes
     policy = Policy(
-        evict_stopped="evict stopped" in traits, max_deletions=schedule.cap, release="no release" not in traits
+        evict_stopped="keep stopped" not in traits, max_deletions=schedule.cap, release="no release" not in traits
     )
     world = World(policy, seed=schedule.seed, latency=schedule.latency, dry_run="dry run" in traits)
     cloud, cluster, world.skips_idle_time = world.cloud, world.cluster, True
     world.slow_down(world.azure, schedule.azure_latency)
     world.slow_down(cluster, schedule.api_latency)
     cluster.has_neighbour, cluster.taints_unreachable = "neighbour" in traits, True
-    cluster.rights = "released" if "released rights" in traits else "all"
     world.workloads.detach_seconds = world.rng.choice([1, 10, 40, 200])
     vms = cloud.scale_set("a", sizes[0]) + cloud.scale_set("b", sizes[1]) + cloud.plain_vms("vm", sizes[2])
     vms += cloud.scale_set("c", sizes[3], _OTHER_GROUP) + cloud.plain_vms("far", sizes[4], _OTHER_SUBSCRIPTION)
-    misnamed = world.rng.choice(vms) if "wrong id" in traits else None
+    misnamed = world.rng.choice(vms) if {"wrong id", "id of another machine"} & set(traits) else None
     for vm in vms:
         wrong_ids = (
             f"{vm.provider_id.rpartition('/')[0]}/9{vm.name}",
             f"azure://{HOME.compute}/virtualMachines/{vm.hostname}x",
         )
+        if vm is misnamed and "id of another machine" in traits:
+            others = [*cloud.plain_vms("spare", 1), *(other for other in vms[:2] if other is not vm)]
+            wrong_ids = [other.provider_id for other in others]
         period = world.rng.choice([10, 30, 30]) if "slow kubelets" in traits else 10
         world.join([vm], period=period, provider_id=world.rng.choice(wrong_ids) if vm is misnamed else None)
         if "cordoned" in traits:
             world.cordon_as_someone_else(vm.hostname)
         for number, pod in enumerate(world.rng.sample(_PODS, world.rng.randint(0, 3)) if "pods" in traits else ()):
-            world.add_pod(vm, f"{vm.hostname}-pod-{number}", stateful="stateful sets" in traits, **pod)
+            world.add_pod(vm, f"{vm.hostname}-pod-{number}", **pod)
+    if "control plane" in traits:
+        cluster.change(vms[0].hostname, labels={"node-role.kubernetes.io/control-plane": "true"})
+    for trait, how, region in (
+        ("firewall", DARK, ""),
+        ("firewalled pool", DARK, vms[0].owner.id),
+        ("mesh", FROZEN, ""),
+    ):
+        if trait in traits:
+            world.network.obstruct(how, region)
     for _ in range(2 if "standby" in traits else 1):
         world.start()
     return world

@@ -44,6 +44,8 @@ def story(schedule, world):
                 yield earlier, f"{name} renews, and then not until {later:.2f}"
     for exchange in world.azure.exchanges:
         yield exchange.request.at, f"  {exchange}"
+    for knocked in world.network.knocks:
+        yield knocked.at, f"  {knocked.caller} knocks: {', '.join(f'{n} {a.how}' for n, a in knocked.answers.items())}"
     for write in world.writes:
         yield write.at, f"WRITE {write}, sent by {write.sending.replica} at {write.sending.at:.2f}"
     for replica in world.all_replicas:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from _thread import LockType
+from functools import partial
 
 from nodelife.azure.cache import Lifetimes, MachineCache
 from nodelife.azure.compute import Compute
@@ -71,6 +72,10 @@ class _Elector(Elector):
     def busy(self):
         return any(lock.locked() for lock in self.locks.values())
 
+    def renew(self):
+        """Without the retries, which take most of the time of a renewal that cannot fail."""
+        self.attempt() if self.busy or not self._is_candidate else self._take_or_renew()
+
     def _hand_over(self):
         """This would run on a real thread. The next attempt gives up the Lease instead."""
 
@@ -103,10 +108,10 @@ class Replica:
         self.elector, self.watches = _Elector(self.lease, name, clock), Watches(self)
         self.compute = Compute(Requester(DirectWire(self), clock, world.noise))
         self.cache = _Cache(self.compute, clock, world.noise)
-        writer = None if world.dry_run else api
-        servers = Servers(self.compute, self.cache, api, writer, self.elector, self.watches.restart)
+        writer, knocker = None if world.dry_run else api, partial(world.network.knock, self)
+        servers = Servers(self.compute, self.cache, api, writer, knocker, self.elector, self.watches.restart)
         self.journal = Journal(self.log, _UNREAD_METRICS if world.skips_idle_time else Metrics(), clock)
-        self.controller = Controller(world.policy, servers, self.tasks, self.journal, clock)
+        self.controller = Controller(world.policy, servers, self.tasks, self.journal)
         self._next_turn, self._next_tick, self._campaigning = math.inf, math.inf, False
         self._turned_at, self._term, self._due = -math.inf, None, math.inf
         world.cluster.watchers.append(self.watches.changed)
@@ -150,7 +155,7 @@ class Replica:
     def _campaign(self):
         began = self.timeline.now
         with contextlib.suppress(KubeError):
-            self.elector.attempt()
+            self.elector.renew() if self._may_idle() and self.elector.term() else self.elector.attempt()
         if self.elector.term():
             self.world.led_since.setdefault(self.name, self.timeline.now)
         if self.timeline.now - began >= RETRY_PERIOD:

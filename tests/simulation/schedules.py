@@ -9,6 +9,7 @@ _WEIGHTS = {
     2: [
         *["delete slowly", "delete group", "throttle", "no role", "server error", "reset"],
         *["cut off leader", "dead watch", "api outage", "lock", "pause", "stop leader"],
+        *["reuse address", "delete node"],
     ],
     1: [
         *[
@@ -23,7 +24,8 @@ _WEIGHTS = {
             "take id",
         ],
         *["lost replies", "api hangs", "api errors", "slow api", "slow watch", "cut watches", "bad ledger"],
-        *["no rights", "pause in a read", "others' marks"],
+        *["no rights", "pause in a read", "others' marks", "dead webhook", "slow pod lists", "lose own pool"],
+        *["hibernate", "deallocate slowly", "drop knocks", "intercept knocks", "delete named machine"],
     ],
 }
 _WAITS = (0, 0, 0.5, 2, 5, 11, 16, 21, 55)
@@ -63,12 +65,15 @@ _TRAITS = {
     "standby": 0.15,
     "wrong id": 0.15,
     "slow kubelets": 0.15,
-    "evict stopped": 0.2,
+    "id of another machine": 0.1,
+    "keep stopped": 0.15,
     "no release": 0.1,
-    "released rights": 0.1,
+    "firewall": 0.1,
+    "firewalled pool": 0.1,
+    "mesh": 0.05,
+    "control plane": 0.1,
     "dry run": 0.03,
     "cordoned": 0.1,
-    "stateful sets": 0.5,
 }
 
 
@@ -80,7 +85,7 @@ def draw(seed):
         wait, seconds = rng.choice(_WAITS), rng.choice(_SECONDS)
         kind = rng.choice(_KINDS)
         if kind == "stall, then deny":  # It takes both to harm a live Node, and chance seldom brings them together.
-            steps.append(Step(wait, "stall pool", target, rng.choice(_SECONDS), 0))
+            steps.append(Step(wait, "stall pool", target, rng.choice(_SECONDS), rng.randrange(12)))
             wait, kind = rng.choice(_WAITS), "deny"
         steps.append(Step(wait, kind, target, seconds, rng.randrange(12)))
     return Schedule(

@@ -1,7 +1,5 @@
 """What the directed tests share."""
 
-from dataclasses import replace
-
 from tests.simulation.world import World
 
 
@@ -32,8 +30,3 @@ def started(policy=None, machines=4, **options):
 
 def logged(world, event):
     return [line for replica in world.all_replicas for line in replica.log if line["event"] == event]
-
-
-def add_named_pod(world, vm):
-    pod = world.add_pod(vm, "db-0", disk=True)
-    world.workloads.pods[pod.node][pod.name] = replace(pod, passes_on_its_name=True)

@@ -13,6 +13,7 @@ from tests.simulation.play import play
 from tests.simulation.schedules import draw
 
 _BATCH = 250
+HARMS = ("released", "deleted", "deleted off")
 
 
 @dataclass
@@ -40,7 +41,9 @@ def play_seeds(seeds):
             continue
         exchanges = world.azure.exchanges
         tally.work.update(write.verb for write in world.writes)
-        tally.work.update({"schedules": 1, "Azure reads": len(exchanges)})
+        tally.work.update(
+            {"schedules": 1, "Azure reads": len(exchanges), "batches of knocks": len(world.network.knocks)}
+        )
         tally.work["faulty answers"] += sum(exchange.outage is not None for exchange in exchanges)
         tally.kept.update(kept_ghosts(world))
         for (harm, _), grounds in verdict.harms.items():
@@ -53,10 +56,10 @@ def play_seeds(seeds):
 def report(tally):
     for what, number in sorted(tally.work.items()):
         print(f"{number:>10,} {what}")
-    columns = "".join(f"{harm:>9}{'shortest 404 (seed)':>22}" for harm in ("released", "deleted"))
-    print(f"\n{'Live Nodes, by exception':<44}{columns}")
+    columns = "".join(f"{harm:>12}{'shortest 404 (seed)':>22}" for harm in HARMS)
+    print(f"\n{'Live Nodes, by exception':<48}{columns}")
     for excuse in Excuse:
-        print(f"{excuse:<44}{''.join(_cell(tally.harms.get((harm, excuse), [])) for harm in ('released', 'deleted'))}")
+        print(f"{excuse:<48}{''.join(_cell(tally.harms.get((harm, excuse), [])) for harm in HARMS)}")
     print("\nGhosts that were kept")
     for why, number in tally.kept.most_common():
         print(f"{number:>10,} {why}")
@@ -70,7 +73,7 @@ def report(tally):
 def _cell(entries):
     lies = [entry for entry in entries if entry[0]]
     shortest = "{:.1f} s ({})".format(*min(lies)) if lies else "-"
-    return f"{len(entries):>9,}{shortest:>22}"
+    return f"{len(entries):>12,}{shortest:>22}"
 
 
 def _collect_garbage_rarely():

@@ -7,6 +7,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
 from nodelife.sandbox.exchange import Response, failure
 from tests.simulation.api import READS, WRITES
+from tests.simulation.network import DARK, FROZEN, KUBELET, REFUSING, Answer
 from tests.simulation.watches import WATCH_TIMEOUT
 
 _AZURE_FAULTS = {
@@ -20,13 +21,14 @@ _AZURE_FAULTS = {
     "accepted": faults.always(Response(202)),
 }
 _API_FAULTS = {"lost replies": "lost reply", "api hangs": "hang", "api errors": 500}
+_STALLS = (KUBELET, KUBELET, DARK, DARK, REFUSING, FROZEN)
 _CALLS = (WRITES, WRITES | READS, {"hold_lease"}, {"pods", "attachments", "delete_pod", "fail_pod"})
 
 
 def take(world, step):
     first = world.machines[step.target % len(world.machines)]
     vm = world.cloud.vms.get(first.id.lower(), first)
-    for side in (_strike_machines, _strike_azure, _strike_cluster, _strike_replicas):
+    for side in (_strike_machines, _strike_network, _strike_azure, _strike_cluster, _strike_replicas):
         if (seconds := side(world, step, vm)) is not None:
             return seconds
     raise ValueError(step.kind)
@@ -39,15 +41,29 @@ def closed_lists(request):
 def _strike_machines(world, step, vm):
     match step.kind:
         case "stall":
-            world.stall([vm], step.seconds)
+            world.stall([vm], step.seconds, _STALLS[step.variant % 6])
         case "stall pool":
             pool = vm.id.rpartition("/")[0]
-            world.stall([other for other in world.machines if other.id.rpartition("/")[0] == pool], step.seconds)
+            members = [other for other in world.machines if other.id.rpartition("/")[0] == pool]
+            world.stall(members, step.seconds, _STALLS[step.variant % 6])
         case "delete":
             world.delete(vm, stays_listed=step.seconds if step.variant % 3 == 0 else 0)
             return step.seconds if step.variant % 3 == 0 else 0
         case "delete slowly" | "fail to delete":
+            if step.variant % 2:  # It goes dark long before Azure shows it powered off.
+                world.stall([vm], step.seconds)
             world.delete(vm, takes=step.seconds, fails=step.kind == "fail to delete")
+        case "delete node":  # As the autoscaler does, with the machine before it or after it. Or by mistake.
+            if step.variant % 3:
+                world.timeline.after(step.seconds * (step.variant % 3 - 1), world.delete, vm)
+            world.timeline.after(step.variant / 2, world.cluster.remove, vm.hostname)
+            return step.seconds + step.variant
+        case "delete named machine":
+            world.cloud.delete(*(other for other in list(world.cloud.vms.values()) if other.hostname == "spare-0"))
+            return 0
+        case "deallocate slowly":
+            world.set_power(vm, "deallocating")
+            world.timeline.after(step.seconds, world.set_power, vm, "deallocated")
         case "create":
             world.delete(vm)
             lag = min(step.seconds, 240) * (step.variant % 2)
@@ -57,8 +73,8 @@ def _strike_machines(world, step, vm):
             world.delete(vm)
             world.create(vm, has_kubelet=False)
             return 0
-        case "stop":
-            world.set_power(vm, "deallocated")
+        case "stop" | "hibernate":
+            world.set_power(vm, "deallocated", hibernated=step.kind == "hibernate")
             if step.variant % 3 == 0:
                 return 0
             world.timeline.after(step.seconds, world.set_power, vm, "running")
@@ -68,6 +84,21 @@ def _strike_machines(world, step, vm):
         case "delete group":
             world.cloud.delete(vm.group if vm.group != HOME or step.variant == 0 else None)
             return 0
+        case _:
+            return None
+    return step.seconds
+
+
+def _strike_network(world, step, vm):
+    match step.kind:
+        case "drop knocks" | "intercept knocks":
+            region = ("", vm.group.id, vm.id.rpartition("/")[0])[step.variant % 3]
+            world.network.obstruct(DARK if step.kind == "drop knocks" else FROZEN, region, step.seconds)
+        case "reuse address":  # By another Node, by a kubelet of another cluster, or by any other host.
+            other = world.machines[(step.target + 1) % len(world.machines)].hostname
+            answers = (Answer(KUBELET, other if other != vm.hostname else "x"), Answer(KUBELET, "x"), Answer(REFUSING))
+            world.delete(vm)
+            world.network.reuse(vm.hostname, answers[step.variant % 3], step.seconds)
         case _:
             return None
     return step.seconds
@@ -112,6 +143,12 @@ def _strike_cluster(world, step, vm):
         case "pause in a read":
             world.pause_during_next_read(within=60, seconds=step.seconds)
             return 60 + step.seconds
+        case "dead webhook":
+            world.delete(vm)
+            world.break_webhook(step.seconds, hangs=step.variant % 2)
+        case "slow pod lists":
+            world.cluster.seconds_to_list_pods = 1 + step.variant
+            return 0
         case "no rights":
             world.take_rights(step.seconds)
         case "others' marks":
@@ -129,6 +166,10 @@ def _strike_cluster(world, step, vm):
 def _strike_replicas(world, step, vm):
     match step.kind:
         case "kill leader":
+            world.kill_leader()
+            return 0
+        case "lose own pool":
+            world.cloud.delete(world.cloud.sets.get(vm.owner.id.lower()) if vm.owner else vm)
             world.kill_leader()
             return 0
         case "stop leader":

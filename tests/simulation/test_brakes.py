@@ -40,7 +40,7 @@ def test_the_cloud_controller_managers_lock_holds_nothing():
     world.start()
     world.run_for(15)
 
-    assert world.verbs(ghost) == ["evict", "delete"]
+    assert world.verbs(ghost) == ["release", "delete"]
 
 
 @pytest.mark.parametrize("release", [lambda world: world.cluster.set_lock(Lock()), lambda world: world.run_for(20)])
@@ -53,7 +53,7 @@ def test_evidence_from_under_the_lock_is_dropped_when_it_is_released_or_expires(
     release(world)
     world.run_for(60)
 
-    assert (world.writes, world.reason(ghost)) == ([], "MachineExists")
+    assert (world.writes, world.reason(ghost)) == ([], "Unresponsive")
 
 
 def test_the_hourly_cap_counts_a_node_once_and_outlives_its_leader():
@@ -76,7 +76,7 @@ def test_a_returning_kubelet_is_untainted_even_when_paused_and_ignored(world, po
     world.set_power(pool[0], "running")
     world.run_for(15)
 
-    assert world.verbs(pool[0]) == ["taint", "untaint"]
+    assert world.verbs(pool[0]) == ["release", "untaint"]
 
 
 def test_a_write_that_was_refused_does_not_use_up_the_cap():
@@ -93,7 +93,7 @@ def test_a_write_that_was_refused_does_not_use_up_the_cap():
     world.start()
     world.run_for(60)
 
-    assert world.verbs(other) == ["evict", "delete"]
+    assert world.verbs(other) == ["release", "delete"]
 
 
 @pytest.mark.parametrize("writes_before_the_exit", [1, 5])

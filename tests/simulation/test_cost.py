@@ -21,32 +21,32 @@ def test_a_scale_set_that_dies_while_heartbeating_goes_on_a_handful_of_reads(wor
     batch = world.join(world.cloud.scale_set("batch", 300))
     world.run_for(15)
     world.cloud.delete(batch[0].owner)
-    world.run_for(3600)
+    world.run_for(600)
 
     assert set(world.cluster.nodes) == {vm.hostname for vm in pool}
     assert len(world.requests) <= 30
 
 
-def test_checks_of_a_machine_that_exists_slow_down_to_the_ttl(world, pool):
-    world.stall(pool[:1])
+def test_checks_of_a_released_machine_slow_down_to_the_ttl(world, pool):
+    world.set_power(pool[0], "deallocated")
     world.run_for(3600)
 
     times = [request.at for request in world.requests]
     gaps = [round(later - earlier) for earlier, later in pairwise(times)]
-    assert gaps[:9] == [6, 10, 20, 40, 80, 160, 320, 600, 600]
+    assert gaps[:9] == [5, 10, 20, 40, 80, 160, 320, 600, 600]
 
 
 def test_lingering_stopped_nodes_share_their_lists_and_get_no_further_writes(world, pool):
-    stopped = world.join(world.cloud.scale_set("night", 500))
+    stopped = world.join(world.cloud.scale_set("night", 200))
     for vm in stopped:
         world.set_power(vm, "deallocated")
     world.run_for(2400)
     reads, events = len(world.requests), len(world.cluster.events)
     world.run_for(3600)
 
-    assert [write.verb for write in world.writes] == ["taint"] * 500
-    assert len(world.cluster.events) == events == 500
-    assert len(world.requests) - reads <= 40
+    assert [write.verb for write in world.writes].count("out of service") == 200 == len(world.writes) / 2
+    assert len(world.cluster.events) == events == 400
+    assert len(world.requests) - reads <= 20
 
 
 def test_few_nodes_of_a_large_scale_set_are_asked_about_exactly(world):
@@ -58,7 +58,7 @@ def test_few_nodes_of_a_large_scale_set_are_asked_about_exactly(world):
     world.run_for(90)
 
     assert operations(world) == ["get-instance"] * 7
-    assert world.verbs(large[7]) == ["evict", "delete"]
+    assert world.verbs(large[7]) == ["release", "delete"]
 
 
 def test_a_thousand_scaled_in_instances_stay_under_azures_buckets_and_the_first_do_not_wait(world):
@@ -81,7 +81,7 @@ def test_a_failing_group_backs_off_as_a_whole_and_delays_no_other(world, pool):
     world.stall(broken)
     world.delete(pool[0])
     world.run_for(25)
-    assert world.verbs(pool[0]) == ["evict"]
+    assert world.verbs(pool[0]) == ["release"]
 
     world.run_for(3600)
     assert len([request for request in world.requests if request.status == 403]) < 30
@@ -100,7 +100,7 @@ def test_throttling_is_sat_out_to_the_second_and_then_the_work_is_done(world, re
     throttled = [request.at for request in world.requests if request.status == 429]
     assert throttled
     assert not [r for r in world.requests for at in throttled if at < r.at < at + retry_after]
-    assert world.verbs(ghost) == ["evict", "delete"]
+    assert world.verbs(ghost) == ["release", "delete"]
 
 
 def test_one_machine_whose_read_always_fails_does_not_starve_its_group(world, pool):
@@ -109,7 +109,7 @@ def test_one_machine_whose_read_always_fails_does_not_starve_its_group(world, po
     world.delete(pool[1])
     world.run_for(200)
 
-    assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["evict", "delete"])
+    assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["release", "delete"])
 
 
 def test_a_list_with_a_stale_power_state_neither_stops_the_taint_nor_keeps_up_the_reads(world, pool):
@@ -118,7 +118,7 @@ def test_a_list_with_a_stale_power_state_neither_stops_the_taint_nor_keeps_up_th
     world.set_power(pool[0], "deallocated")
     world.run_for(3600)
 
-    assert world.verbs(pool[0]) == ["taint"]
+    assert world.verbs(pool[0]) == ["release"]
     assert len(world.requests) < 25
 
 

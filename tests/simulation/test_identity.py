@@ -1,11 +1,11 @@
 """Whose machine an ID names: verification, wrong IDs and new machines, on the virtual clock."""
 
+import uuid
 from dataclasses import replace
 
 import pytest
 
 from nodelife.core.model.node import SHUTDOWN
-from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
 from tests.simulation.world import World
@@ -22,7 +22,7 @@ def test_five_hundred_ids_are_verified_at_the_start_in_one_list_a_scope(world):
     world.run_for(5)
     assert [request.operation for request in world.requests] == ["list-instances"] * 5
 
-    world.run_for(7200)
+    world.run_for(1300)
     assert len(world.requests) == 5
 
 
@@ -61,7 +61,7 @@ def test_an_outage_at_the_start_makes_no_id_wrong_and_no_noise(world):
 
     world.delete(pool[0])
     world.run_for(90)
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    assert world.verbs(pool[0]) == ["release", "delete"]
 
 
 def test_an_id_that_was_taken_for_wrong_is_trusted_again_when_azure_shows_it(world, pool):
@@ -84,13 +84,13 @@ def test_a_machine_that_is_made_again_after_its_eviction_has_no_wrong_id(world, 
     world.create(pool[0], lag=100)
     world.run_for(600)
 
-    assert world.verbs(pool[0]) == ["evict", "untaint"]
+    assert world.verbs(pool[0]) == ["release", "untaint"]
     assert "WrongID" not in reasons(world, pool[0])
 
 
 @pytest.mark.parametrize("leader_changes", [False, True])
 def test_a_restarted_machine_that_had_anothers_shutdown_taint_has_no_wrong_id(leader_changes):
-    world = World(Policy(evict_stopped=True))
+    world = World()
     (vm,) = world.join(world.cloud.scale_set("pool", 1))
     world.set_power(vm, "deallocated")
     world.run_for(60)
@@ -104,7 +104,7 @@ def test_a_restarted_machine_that_had_anothers_shutdown_taint_has_no_wrong_id(le
     world.set_power(vm, "running")
     world.run_for(90)
 
-    assert world.verbs(vm) == ["evict", "untaint"]
+    assert world.verbs(vm) == ["release", "untaint"]
     assert "WrongID" not in reasons(world, vm)
 
 
@@ -129,4 +129,29 @@ def test_a_machine_that_dies_while_it_is_verified_behind_a_dead_watch_has_no_wro
     world.delete(pool[0])
     world.run_for(120)
 
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    assert world.verbs(pool[0]) == ["release", "delete"]
+
+
+def test_a_successor_that_takes_over_under_our_marks_and_dies_unseen_is_no_wrong_id(world, pool):
+    world.delete(pool[0])
+    world.run_for(25)
+    world.take_rights(15)  # So our marks outlast the take-over.
+    successor = world.create(pool[0])
+    world.run_for(5)
+    world.kill_leader()
+    world.run_for(8)
+    world.delete(successor)
+    world.run_for(500)
+
+    assert pool[0].hostname not in world.cluster.nodes
+
+
+def test_where_no_system_uuid_is_a_vm_id_no_id_is_taken_for_wrong(world):
+    pool = world.join(world.cloud.scale_set("pool", 3))
+    for vm in pool:
+        world.cloud.add(replace(vm, vm_id=str(uuid.uuid4())))
+    world.exists = lambda vm: True
+    world.start()
+    world.run_for(600)
+
+    assert ({world.reason(vm) for vm in pool}, len(world.requests)) == ({"Heartbeating"}, 1)

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from nodelife.controller import workspace
+from nodelife.controller.act import judge
 from nodelife.controller.state import NodeState
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
 from nodelife.orphans.sweep import Sweep
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
-from tests.simulation.api import Api
 from tests.simulation.setups import cluster_with_ghosts, metric
 
 
@@ -34,7 +33,7 @@ def test_the_next_leader_finishes_the_job_whenever_the_first_is_killed(killed_af
     world.kill_leader()
     world.run_for(30)
 
-    assert world.verbs(ghost) == ["evict", "delete"]
+    assert world.verbs(ghost) == ["release", "delete"]
 
 
 def test_the_next_leader_takes_back_the_taints_of_the_last(world, pool):
@@ -59,7 +58,7 @@ def test_a_leader_that_cannot_renew_stops_writing_and_drops_its_evidence(world, 
     assert (state.facts.instance, state.decision, metric(old, "leader")) == ("unchecked", None, 0)
 
     world.run_for(60)
-    assert [(write.verb, write.by_leader) for write in world.writes] == [("evict", True), ("delete", True)]
+    assert (world.verbs(pool[0]), all(write.by_leader for write in world.writes)) == (["release", "delete"], True)
 
 
 def test_an_outage_of_the_api_server_makes_no_node_silent(world, pool):
@@ -76,7 +75,7 @@ def test_a_dead_watch_makes_no_node_silent_and_is_replaced(world, pool):
     world.delete(pool[0])
     world.run_for(22)
 
-    assert world.verbs(pool[0]) == ["evict"]
+    assert world.verbs(pool[0]) == ["release"]
     assert len(world.requests) == 4
 
 
@@ -110,11 +109,11 @@ def test_a_failing_write_backs_off_is_reported_once_and_succeeds_later():
     world.start()
     world.run_for(600)
     assert (world.reason(ghost), len(attempts) < 20) == ("WriteFailed", True)
-    assert [event.reason for event in world.cluster.events] == ["EvictingNode", "DeletingNodeFailed"]
+    assert [event.reason for event in world.cluster.events] == ["EvictingNode", "DeletingNodeFailed", "TaintingNode"]
 
     world.cluster.before_write = record
     world.run_for(70)
-    assert world.verbs(ghost) == ["evict", "delete"]
+    assert world.verbs(ghost) == ["release", "delete"]
 
 
 def test_the_sweep_opens_only_scale_sets_with_more_machines_than_nodes_and_keeps_to_its_pace(world):
@@ -161,7 +160,7 @@ def test_a_standby_keeps_no_hold_that_the_leader_has_lifted(world, pool):
     world.kill_leader()
     world.run_for(90)
 
-    assert world.verbs(pool[0]) == ["evict", "untaint", "evict", "delete"]
+    assert world.verbs(pool[0]) == ["release", "untaint", "release", "delete"]
 
 
 def test_an_operator_can_lift_a_wrong_id_hold_by_removing_its_annotation(world, pool):
@@ -174,11 +173,11 @@ def test_an_operator_can_lift_a_wrong_id_hold_by_removing_its_annotation(world, 
     assert (world.writes, world.reason(pool[0])) == ([], "WrongID")
 
     annotate({})
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    assert world.verbs(pool[0]) == ["release", "delete"]
 
 
 def test_a_taint_that_is_always_undone_is_added_ever_more_slowly():
-    world, (ghost,) = cluster_with_ghosts(Policy())
+    world, (ghost,) = cluster_with_ghosts(Policy(delete=False))
 
     def strip(kind, name, node):
         if kind == "node" and node and node.taints:
@@ -202,13 +201,13 @@ def test_a_returned_kubelet_is_untainted_without_waiting_for_a_hung_azure_read(w
     world.cluster.renew(pool[0].hostname)
     world.run_for(2.5)
 
-    assert world.verbs(pool[0]) == ["taint", "untaint"]
+    assert world.verbs(pool[0]) == ["release", "untaint"]
 
 
-@pytest.mark.parametrize("where", ["decide", "get_machine", "edit"])
+@pytest.mark.parametrize("where", ["decide", "get_machine"])
 def test_a_fault_in_our_own_code_holds_one_node_and_no_other(world, pool, where, monkeypatch):
     replica = world.leader
-    owner = {"decide": workspace, "get_machine": replica.compute, "edit": Api}[where]
+    owner = {"decide": judge, "get_machine": replica.compute}[where]
     sound, broken = getattr(owner, where), (pool[0].hostname, f"name='{pool[0].name}'")
 
     def faulty(*arguments, **options):
@@ -221,7 +220,7 @@ def test_a_fault_in_our_own_code_holds_one_node_and_no_other(world, pool, where,
     world.delete(pool[1])
     world.run_for(200)
 
-    assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["evict", "delete"])
+    assert (world.verbs(pool[0]), world.verbs(pool[1])) == ([], ["release", "delete"])
     assert "ZeroDivisionError" in replica.controller.view.states[pool[0].hostname].decision.message
     assert "a secret" not in repr(replica.log) and len(replica.log) < 10
 
@@ -238,4 +237,4 @@ def test_a_few_nodes_that_can_never_be_written_to_do_not_starve_the_next(world, 
     world.delete(pool[0])
     world.run_for(27)
 
-    assert world.verbs(pool[0]) == ["evict"]
+    assert world.verbs(pool[0]) == ["release"]

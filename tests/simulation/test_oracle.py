@@ -2,11 +2,12 @@
 
 import pytest
 
+from nodelife.core.model.knock import Heard, Reply
 from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
+from tests.simulation.network import KUBELET
 from tests.simulation.oracle.harm import Excuse
-from tests.simulation.oracle.progress import kept_ghosts
 from tests.simulation.oracle.verdict import judge
 from tests.simulation.world import World
 
@@ -33,7 +34,7 @@ def test_an_empty_list_long_before_does_not_make_a_short_denial_a_lasting_one():
 
     verdict = judge(world)
     assert excuses(verdict) == {"released": Excuse.NONE, "deleted": Excuse.NONE}
-    assert "the absence had no witnesses, and did not last" in dict(verdict.breaches)
+    assert "the absence had not lasted long enough: gone without witness" in dict(verdict.breaches)
 
 
 def test_a_denial_that_does_last_ten_minutes_is_excused_and_measured():
@@ -61,13 +62,13 @@ def test_a_denial_that_fits_between_two_witness_reads_releases_but_does_not_dele
     [
         (Policy(confirm_after=1), 3600, "no fresh exact read denied the machine a second time"),
         (Policy(min_node_age=0), 0, "the Node or its machine was too young"),
-        (Policy(detach_wait=5), 3600, "pods or disks were not waited for"),
+        (Policy(release=False, detach_wait=5), 3600, "the disks were not waited for"),
     ],
 )
 def test_a_short_cut_is_a_breach_even_where_the_machine_is_really_gone(policy, age, breach):
     world = World(policy)
     ghost, _ = world.join(world.cloud.scale_set("pool", 2), age)
-    world.add_pod(ghost, "database", disk=True)
+    world.add_pod(ghost, "database", disk=True, tolerates=True)
     world.workloads.detach_seconds = 300
     world.start()
     world.delete(ghost)
@@ -101,20 +102,15 @@ def test_a_wrong_id_is_no_excuse_where_there_was_time_to_verify_it():
     assert list(dict(judge(world).breaches)) == ["there had been time to find the ID wrong"]
 
 
-@pytest.mark.parametrize(
-    ("restarts", "lives", "kept"),
-    [(True, 8, ["its take-over under our taint was not seen"]), (True, 60, []), (False, 8, [])],
-)
-def test_a_successor_that_dies_leaves_its_node_only_if_no_leader_ever_saw_it(world, pool, restarts, lives, kept):
-    world.delete(pool[0])
-    world.run_for(25)
-    world.take_rights(15)  # So our taint outlasts the take-over.
-    successor = world.create(pool[0])
-    world.run_for(5)
-    if restarts:
-        world.kill_leader()
-    world.run_for(lives)
-    world.delete(successor)
-    world.run_for(900)
+def test_a_release_is_never_excused_where_the_kubelet_answers(world, pool):
+    def mishear(endpoints):
+        replies = world.network.knock(world.leader, endpoints)
+        return [Reply(Heard.NOTHING, "") if pool[0].hostname in reply.names else reply for reply in replies]
 
-    assert (list(kept_ghosts(world)), pool[0].hostname in world.cluster.nodes) == (kept, bool(kept))
+    world.leader.controller._knocks._knocker = mishear
+    world.stall(pool[:1], how=KUBELET)
+    world.outage(HOME.id, faults.empty_lists)
+    world.outage(pool[0].id, faults.denial)
+    world.run_for(100)
+
+    assert list(dict(judge(world).breaches)) == ["the Node's kubelet answered"]

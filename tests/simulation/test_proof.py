@@ -7,18 +7,18 @@ import pytest
 from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
-from tests.simulation.setups import operations
-from tests.simulation.world import World
+from tests.simulation.setups import operations, started
 
 
-def test_a_dead_machine_is_evicted_twenty_seconds_after_its_last_heartbeat_and_deleted_once_not_ready(world, pool):
+def test_a_dead_machine_is_released_at_once_and_deleted_once_not_ready_on_seven_reads(world, pool):
     world.delete(pool[0])
     world.run_for(90)
 
-    evict, delete = world.writes
-    assert (evict.verb, delete.verb) == ("evict", "delete")
-    assert 20 < evict.at - world.heartbeats[pool[0].hostname][-1] < 21
-    assert evict.node.is_ready and not delete.node.is_ready
+    assert [(write.verb, write.node.is_ready) for write in world.writes] == [
+        ("cordon", True),
+        ("out of service", True),
+        ("delete", False),
+    ]
     assert operations(world) == ["list-instances"] + ["get-instance"] * 6
 
 
@@ -32,7 +32,7 @@ def test_witnesses_that_fall_silent_give_way_to_the_next_circle_at_once(world, p
     reasons = [line["reason"] for line in world.leader.log if line.get("node") == first.hostname]
     assert "NoWitness" in reasons and "Contradicted" not in reasons
     evicted = next(write.at for write in world.writes if write.node.name == first.hostname)
-    assert evicted - world.heartbeats[second.hostname][-1] < 17
+    assert evicted - world.heartbeats[second.hostname][-1] < 19
 
 
 def test_a_witness_from_another_subscription_proves_nothing_so_the_absence_must_last(world, pool):
@@ -42,7 +42,7 @@ def test_a_witness_from_another_subscription_proves_nothing_so_the_absence_must_
     assert (world.writes, world.reason(far)) == ([], "Unwitnessed")
 
     world.run_for(40)
-    assert world.verbs(far) == ["evict", "delete"]
+    assert world.verbs(far) == ["release", "delete"]
 
 
 def test_an_unwitnessed_absence_starts_over_when_the_machine_shows_again(world):
@@ -87,7 +87,7 @@ def test_a_deleted_machine_that_stays_listed_is_found_out_at_the_third_check(wor
     world.run_for(90)
 
     assert operations(world)[:3] == ["list-instances", "list-instances", "get-instance"]
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    assert world.verbs(pool[0]) == ["release", "delete"]
 
 
 def test_a_node_that_renews_after_proof_is_untainted_and_held_until_its_machine_is_found(world, pool):
@@ -95,41 +95,28 @@ def test_a_node_that_renews_after_proof_is_untainted_and_held_until_its_machine_
     world.outage(pool[0].id, faults.denial, 1000)
     world.stall(pool[:1], 25)
     world.run_for(60)
-    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint", "mark"], "WrongID")
+    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["release", "untaint", "mark"], "WrongID")
 
     world.kill_leader()
     world.stall(pool[:1], 400)
     world.run_for(900)
-    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["evict", "untaint", "mark"], "WrongID")
+    assert (world.verbs(pool[0]), world.reason(pool[0])) == (["release", "untaint", "mark"], "WrongID")
 
     world.run_for(700)
     assert (world.reason(pool[0]), world.cluster.nodes[pool[0].hostname].annotations) == ("Heartbeating", {})
 
 
-def test_evict_stopped_adds_both_taints_and_takes_both_back():
-    world = World(Policy(evict_stopped=True))
-    (vm,) = world.join(world.cloud.plain_vms("vm", 1))
-    world.start()
-    world.set_power(vm, "stopped")
-    world.run_for(100)
-    assert len(world.taints(vm)) == 2
-
-    world.set_power(vm, "running")
-    world.run_for(20)
-    node = world.cluster.nodes[vm.hostname]
-    assert (node.taints, node.annotations, world.reason(vm)) == ((), {}, "Heartbeating")
-
-
-def test_a_taint_that_is_stripped_from_a_ready_node_comes_back_only_once_ready_is_lost(world, pool):
+def test_a_taint_that_is_stripped_from_a_ready_node_comes_back_only_once_ready_is_lost():
+    world, pool = started(Policy(delete=False))
     world.delete(pool[0])
     world.run_for(25)
     world.cluster.put(replace(world.cluster.nodes[pool[0].hostname], taints=()))
     world.run_for(90)
 
     assert [(write.verb, write.node.is_ready) for write in world.writes] == [
-        ("evict", True),
-        ("evict", False),
-        ("delete", False),
+        ("cordon", True),
+        ("out of service", True),
+        ("out of service", False),
     ]
 
 
@@ -138,11 +125,11 @@ def test_a_newer_list_that_shows_the_machine_reopens_the_proof(world, pool):
     world.outage(pool[0].id, faults.denial, 22)
     world.stall(pool[:1])
     world.run_for(22)
-    assert world.verbs(pool[0]) == ["evict"]
+    assert world.verbs(pool[0]) == ["release"]
 
     world.stall(pool[1:2])
     world.run_for(200)
-    assert world.verbs(pool[0]) == ["evict", "untaint"]
+    assert world.verbs(pool[0]) == ["release", "untaint"]
 
 
 def test_time_in_which_azure_gave_no_answer_is_no_part_of_an_unwitnessed_absence(world):
@@ -165,19 +152,19 @@ def test_a_node_that_waits_without_a_witness_goes_as_soon_as_one_appears(world):
     assert world.reason(lone) == "Unwitnessed"
 
     world.join(world.cloud.scale_set("pool", 1))
-    world.run_for(1)
-    assert world.verbs(lone) == ["evict"]
+    world.run_for(2)
+    assert world.verbs(lone) == ["release", "delete"]
 
 
 def test_a_machine_that_dies_just_after_its_scale_set_was_listed_does_not_wait_for_the_next_list(world, pool):
+    began = world.timeline.now
     for vm in pool[:2]:
         world.delete(vm)
         world.cluster.renew(vm.hostname)
-        world.run_for(1)
-    began = world.timeline.now - 2
+        world.run_for(2)
     world.run_for(21)
 
-    assert [round(write.at - began) for write in world.writes] == [21, 22]
+    assert [round(write.at - began) for write in world.writes if write.verb == "cordon"] == [17, 19]
 
 
 def test_a_machine_that_one_list_omitted_is_found_though_no_witness_answers(world):
@@ -203,4 +190,4 @@ def test_a_machine_that_one_list_omitted_is_found_though_its_witness_is_denied_f
     assert world.reason(vm) == "Contradicted"
 
     world.run_for(90)
-    assert world.reason(vm) == "MachineExists"
+    assert world.reason(vm) == "Unresponsive"

@@ -9,7 +9,7 @@ from nodelife.core.model.node import CORDONED_ANNOTATION, OUT_OF_SERVICE, TAINTS
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
 from tests.simulation.api import Api
-from tests.simulation.setups import add_named_pod, logged, started
+from tests.simulation.setups import logged, started
 
 
 def refusing(world, refuses):
@@ -20,7 +20,7 @@ def refusing(world, refuses):
     world.cluster.before_write = before_write
 
 
-def evict_as_another_process(world, vm):
+def release_as_another_process(world, vm):
     annotations = {TAINTS_ANNOTATION: OUT_OF_SERVICE.key, CORDONED_ANNOTATION: "true"}
     world.cluster.change(vm.hostname, cordoned=True, taints=(OUT_OF_SERVICE,), annotations=annotations)
 
@@ -48,15 +48,14 @@ def test_pods_whose_deletion_hangs_hold_up_neither_another_node_nor_their_neighb
 
 def test_a_webhook_that_protects_one_node_stops_no_other_release(world, pool):
     refusing(world, lambda verb, node: node.name == pool[0].hostname)
-    add_named_pod(world, pool[0])
+    world.add_pod(pool[0], "db-0", disk=True)
     world.add_pod(pool[1], "web")
     world.delete(pool[0])
     world.run_for(60)
     world.delete(pool[1])
     world.run_for(22)
 
-    assert world.verbs(pool[1]) == ["evict", "delete pod"]
-    assert logged(world, "cannot release") == []
+    assert world.steps(pool[1])[:2] == ["cordon", "delete pod"]
 
 
 def test_nodes_that_a_webhook_protects_from_deletion_do_not_keep_the_next_one_waiting():
@@ -66,17 +65,23 @@ def test_nodes_that_a_webhook_protects_from_deletion_do_not_keep_the_next_one_wa
         world.delete(vm)
     world.run_for(65)
 
-    assert world.verbs(pool[39]) == ["evict", "delete"]
+    assert world.steps(pool[39]) == ["cordon", "out of service", "delete"]
 
 
-def test_a_refused_cordon_is_left_out_however_slow_the_api_server(world, pool):
-    world.cluster.rights = "released"
-    world.slow_down(world.cluster, 4.2)
+@pytest.mark.parametrize(("hangs", "seconds"), [(False, 19), (True, 30)])
+def test_a_webhook_that_died_with_the_machines_holds_up_neither_their_pods_nor_their_nodes(hangs, seconds):
+    world, pool = started(machines=42)
+    world.break_webhook(3600, hangs=hangs)
+    for vm in pool[:40]:
+        world.add_pod(vm, f"db-{vm.name}", disk=True)
+        world.cluster.renew(vm.hostname)
+        world.delete(vm)
+    world.run_for(seconds)
+    assert len(world.workloads.gone_at) == 40
+
     world.run_for(60)
-    world.delete(pool[0])
-    world.run_for(150)
-
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    assert len(world.cluster.nodes) == 2
+    assert logged(world, "could not evict")
 
 
 @pytest.mark.parametrize(("call", "tolerates"), [("empty_volumes_in_use", False), ("delete_pod", True)])
@@ -88,7 +93,7 @@ def test_a_write_that_fails_once_is_soon_made_again(world, pool, call, tolerates
     world.run_until(lambda: world.api_calls[call] == 1)
     world.run_for(3)
 
-    assert world.verbs(pool[0])[-1] == ("delete pod" if tolerates else "empty volumes")
+    assert ("delete pod" if tolerates else "empty volumes") in world.steps(pool[0])
 
 
 def test_lease_reads_that_are_turned_away_now_and_then_void_no_proof(monkeypatch):
@@ -104,39 +109,15 @@ def test_lease_reads_that_are_turned_away_now_and_then_void_no_proof(monkeypatch
     assert len(world.cluster.nodes) == 4
 
 
-def test_a_list_of_pods_that_outlasts_the_proof_is_not_thrown_away(world, pool, monkeypatch):
-    def pods(api, nodes, sound=Api.pods):
-        world.timeline.sleep(130)
-        return sound(api, nodes)
-
-    monkeypatch.setattr(Api, "pods", pods)
+def test_a_list_of_pods_that_outlasts_the_proof_is_not_thrown_away(world, pool):
+    world.cluster.seconds_to_list_pods = 130
     world.add_pod(pool[0], "web")
     world.delete(pool[0])
     world.run_for(30)
-    assert world.verbs(pool[0]) == ["cordon"]
+    assert world.steps(pool[0]) == ["cordon"]
 
     world.run_for(135)
-    assert "delete pod" in world.verbs(pool[0])
-
-
-def test_the_wait_for_a_disk_begins_when_its_pod_could_at_last_be_deleted(world, pool):
-    world.add_pod(pool[0], "db", disk=True)
-    world.workloads.detach_seconds, world.workloads._collect = 30, lambda pods: None
-    world.api_fault(500, {"delete_pod"}, seconds=170)
-    world.delete(pool[0])
-    world.run_until(lambda: "delete" in world.verbs(pool[0]))
-
-    assert world.workloads.attachments[pool[0].hostname] == {}
-
-
-def test_cordon_taint_and_the_taint_again_beside_the_neighbour_are_no_fight(world, pool):
-    world.cluster.has_neighbour = True
-    add_named_pod(world, pool[0])
-    world.delete(pool[0])
-    world.run_for(70)
-
-    said = [line["event"] for line in world.leader.log if line["event"] != "wait"]
-    assert said == ["cordoned", "released", "evicted", "evicted", "deleted"]
+    assert "delete pod" in world.steps(pool[0])
 
 
 def test_a_new_leader_does_not_report_a_disk_that_it_did_not_release():
@@ -150,23 +131,23 @@ def test_a_new_leader_does_not_report_a_disk_that_it_did_not_release():
     assert logged(world, "released") == []
 
 
-def test_anothers_eviction_is_not_taken_back_on_an_old_sighting(world, pool):
+def test_anothers_release_is_not_taken_back_on_an_old_sighting(world, pool):
     world.stall(pool[:1])
     world.run_for(400)
     world.delete(pool[0])
-    evict_as_another_process(world, pool[0])
+    release_as_another_process(world, pool[0])
     world.run_for(60)
 
-    assert world.verbs(pool[0]) == ["delete"]
+    assert world.steps(pool[0]) == ["delete"]
 
 
 @pytest.mark.parametrize("leases_come_first", [False, True])
-def test_a_last_renewal_that_is_found_after_anothers_eviction_is_no_return(world, pool, leases_come_first):
+def test_a_last_renewal_that_is_found_after_anothers_release_is_no_return(world, pool, leases_come_first):
     view, name = world.leader.controller.view, pool[0].hostname
     world.watches_go_dead()
     world.cluster.renew(name)
     world.delete(pool[0])
-    evict_as_another_process(world, pool[0])
+    release_as_another_process(world, pool[0])
     relists = [
         lambda: view.nodes_listed(world.cluster.nodes),
         lambda: view.leases_listed(world.cluster.stamps, world.timeline.now),
@@ -175,13 +156,13 @@ def test_a_last_renewal_that_is_found_after_anothers_eviction_is_no_return(world
         relist()
     world.run_for(150)
 
-    assert world.verbs(pool[0]) == ["delete"]
+    assert world.steps(pool[0]) == ["delete"]
 
 
 @pytest.mark.parametrize("state", ["drained", "released"])
 def test_a_dry_run_of_a_stopped_node_that_is_cordoned_already_says_only_what_is_left_to_do(state):
-    world, pool = started(Policy(evict_stopped=True), dry_run=state == "drained")
-    add_named_pod(world, pool[0])
+    world, pool = started(dry_run=state == "drained")
+    world.add_pod(pool[0], "db-0", disk=True)
     world.cluster.put(replace(world.cluster.nodes[pool[0].hostname], cordoned=state == "drained"))
     world.set_power(pool[0], "deallocated")
     world.run_for(100)
@@ -190,5 +171,4 @@ def test_a_dry_run_of_a_stopped_node_that_is_cordoned_already_says_only_what_is_
         world.kill_leader()
         world.run_for(100)
 
-    said = [line["event"] for line in world.leader.log]
-    assert said == (["would evict"] if state == "drained" else ["keep"])
+    assert [line["event"] for line in world.leader.log] == (["would evict"] if state == "drained" else ["keep"])

@@ -1,10 +1,12 @@
 """One schedule for each safeguard, in which that safeguard alone saves a live Node. See test_mutants.py."""
 
+import itertools
 from dataclasses import replace
 
 from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
-from nodelife.sandbox.cloud import HOME
+from nodelife.sandbox.cloud import HOME, Group
+from tests.simulation.network import DARK, KUBELET, REFUSING, Answer
 from tests.simulation.world import World
 
 
@@ -35,13 +37,13 @@ def test_a_machine_that_lists_omit_is_saved_by_the_second_look(world, pool):
     world.run_for(300)
 
     assert harm(world) == []
-    assert world.reason(pool[0]) == "MachineExists"
+    assert world.reason(pool[0]) == "Unresponsive"
 
 
 def test_a_denial_of_three_seconds_is_outlasted_by_the_time_between_looks(world, pool):
     vm = lone_instance(world)
     world.stall([vm])
-    world.run_for(world.heartbeats[vm.hostname][-1] + 14.9 - world.timeline.now)
+    world.run_for(world.heartbeats[vm.hostname][-1] + 11.9 - world.timeline.now)
     deny(world, vm, 3)
     world.run_for(60)
 
@@ -111,7 +113,7 @@ def test_a_new_node_that_azure_does_not_show_yet_is_saved_by_the_minimum_age(wor
     assert world.reason(fresh) == "TooYoung"
 
     world.run_for(200)
-    assert world.reason(fresh) == "MachineExists"
+    assert world.reason(fresh) == "Unresponsive"
 
 
 def test_a_new_machine_under_an_old_node_is_young_by_its_system_uuid(world, pool):
@@ -126,9 +128,10 @@ def test_a_new_machine_under_an_old_node_is_young_by_its_system_uuid(world, pool
 
 def test_a_node_that_is_replaced_under_the_same_name_inherits_no_evidence(world, pool):
     vm = lone_instance(world)
-    deny(world, vm, 8 + 15)
+    deny(world, vm, 1000)
     world.stall([vm])
     until_azure_is_asked(world)
+    world.timeline.after(8, lambda: world.azure.outages.clear())
 
     # The Node is restored from a backup while the watch is being listed again, so only its UID tells.
     restored = replace(world.cluster.nodes[vm.hostname], uid="restored", version="1000000")
@@ -139,17 +142,17 @@ def test_a_node_that_is_replaced_under_the_same_name_inherits_no_evidence(world,
     assert harm(world) == []
 
 
-def test_a_short_denial_that_evicts_a_ready_node_is_found_out_by_the_proof_after_the_wait(world, pool):
+def test_a_short_denial_that_releases_a_ready_node_is_found_out_by_the_proof_after_the_wait(world, pool):
     vm = lone_instance(world)
     world.stall([vm])
     deny(world, vm, 25)
     world.run_for(120)
 
     assert harm(world, "delete") == []
-    assert world.verbs(vm) == ["evict", "untaint"]
+    assert world.verbs(vm) == ["release", "untaint"]
 
 
-def test_a_hung_machine_that_was_seen_is_not_deleted_on_an_absence_under_thirty_seconds(world, pool):
+def test_a_hung_machine_that_was_seen_is_not_released_on_an_absence_under_thirty_seconds(world, pool):
     vm = lone_instance(world)
     world.stall([vm])
     world.run_for(80)
@@ -158,8 +161,19 @@ def test_a_hung_machine_that_was_seen_is_not_deleted_on_an_absence_under_thirty_
     world.timeline.after(25, lambda: world.azure.outages.clear())
     world.run_for(120)
 
+    assert harm(world) == []
+
+
+def test_a_machine_that_was_seen_stopped_keeps_its_node_through_a_short_denial(world, pool):
+    vm = lone_instance(world)
+    world.set_power(vm, "deallocated")
+    world.run_for(80)
+    deny(world, vm, 1000)
+    until_azure_is_asked(world)
+    world.timeline.after(25, lambda: world.azure.outages.clear())
+    world.run_for(120)
+
     assert harm(world, "delete") == []
-    assert world.verbs(vm) == ["evict", "untaint"]
 
 
 def test_a_stopped_answer_from_before_a_pause_ends_is_read_again(world, pool):
@@ -184,14 +198,147 @@ def test_one_stale_deallocated_answer_is_caught_by_the_second_power_read(world, 
     assert harm(world) == []
 
 
-def test_a_machine_that_is_being_deleted_keeps_its_pods_until_it_is_powered_off(world, pool):
-    world.stall(pool[:1])
+def test_a_machine_that_is_being_deleted_keeps_its_pods_while_knocks_are_blind(world, pool):
+    world.network.obstruct(DARK)
+    world.stall(pool[:1], how=KUBELET)
     world.delete(pool[0], takes=400)
     world.run_for(199)
     assert harm(world) == []
 
+    world.run_for(300)
+    assert world.verbs(pool[0]) == ["release", "delete"]
+
+
+def test_a_powered_off_machine_keeps_its_node_through_a_deletion_that_fails(world, pool):
+    world.delete(pool[0], takes=400, fails=True)
+    world.run_for(600)
+
+    assert harm(world, "delete") == []
+
+
+def test_a_hibernated_machine_is_not_released(world, pool):
+    world.set_power(pool[0], "deallocated", hibernated=True)
+    world.run_for(120)
+
+    assert harm(world, "cordon") == []
+    assert world.verbs(pool[0]) == ["taint"]
+
+
+def denied_while(world, how, seconds):
+    vm = lone_instance(world)
+    world.stall([vm], how=how)
+    deny(world, vm, seconds)
+    return vm
+
+
+def test_a_denied_machine_is_saved_by_its_kubelets_answer(world, pool):
+    denied_while(world, KUBELET, 3600)
+    world.run_for(3600)
+
+    assert harm(world) == []
+
+
+def test_a_denial_of_nine_minutes_is_outlasted_where_a_host_refuses_the_knock(world, pool):
+    denied_while(world, REFUSING, 540)
+    world.run_for(900)
+
+    assert harm(world) == []
+
+
+def test_dropped_knocks_do_not_count_without_a_kubelet_that_answers_beside_them(world, pool):
+    vm = lone_instance(world)
+    world.network.obstruct(DARK)
+    world.stall([vm], how=KUBELET)
+    deny(world, vm, 35)
+    world.run_for(120)
+
+    assert harm(world) == []
+
+
+def test_a_pool_behind_a_firewall_is_remembered_as_out_of_reach(world, pool):
+    world.network.obstruct(DARK, f"{HOME.compute}/virtualMachineScaleSets/lone")
+    denied_while(world, KUBELET, 35)
+    world.run_for(120)
+
+    assert harm(world) == []
+
+
+def test_a_blind_denial_releases_nothing_until_ready_is_lost(world, pool):
+    world.network.obstruct(DARK)
+    vm = denied_while(world, KUBELET, 600)
+    world.run_for(world.heartbeats[vm.hostname][-1] + 49 - world.timeline.now)
+
+    assert harm(world) == []
+
+
+def test_one_lost_knock_is_made_up_for_by_the_second_knock(world, pool):
+    vm = lone_instance(world)
+    world.stall([vm], how=KUBELET)
+    deny(world, vm, 600)
     world.run_for(100)
-    assert world.verbs(pool[0]) == ["evict", "delete"]
+    answer_at, lost = world.network.answer_at, [Answer(DARK)]
+    world.network.answer_at = lambda name: lost.pop() if lost and name == vm.hostname else answer_at(name)
+    world.run_for(100)
+
+    assert harm(world) == []
+
+
+def test_a_kubelet_that_answers_again_during_a_pause_is_found_by_a_fresh_knock(world, pool):
+    world.pause(100)
+    vm = denied_while(world, DARK, 600)
+    world.run_for(40)
+    world.stall([vm], how=KUBELET)
+    world.run_for(200)
+
+    assert harm(world) == []
+
+
+def test_an_id_that_names_a_spare_is_found_out_by_the_vm_id(world, pool):
+    (own,), (spare,) = world.cloud.plain_vms("own", 1, Group("Elsewhere")), world.cloud.plain_vms("spare", 1)
+    world.join([own], provider_id=spare.provider_id)
+    world.run_for(30)
+    world.cloud.delete(spare)
+    world.stall([own])
+    world.run_for(300)
+
+    assert harm(world) == []
+
+
+def test_a_heartbeating_node_with_the_same_id_is_no_witness(world):
+    (vm,), (twin,) = world.join(world.cloud.scale_set("pool", 1)), world.cloud.scale_set("twin", 1)
+    twin.vm_id = vm.vm_id
+    world.join([twin], provider_id=vm.provider_id)
+    world.policy, answers = Policy(verify_ids=False), itertools.cycle([False, True, False])
+    world.outage(vm.id, lambda request: faults.denial(request) if next(answers) else None)
+    world.outage(HOME.id, faults.empty_lists)
+    world.stall([vm])
+    world.start()
+    world.run_for(60)
+
+    assert harm(world) == []
+
+
+def test_after_a_failed_list_the_taint_still_waits_for_an_empty_list(world, pool):
+    world.add_pod(pool[0], "db-0")
+    world.api_fault(429, {"pods"}, seconds=30)
+    world.delete(pool[0])
+    world.run_for(29)
+
+    assert harm(world, "out of service") == []
+
+
+def test_marks_that_were_for_another_machine_show_an_unseen_take_over(world, pool):
+    world.delete(pool[0])
+    world.run_for(25)
+    world.leader.kill()
+    world.stall([world.create(pool[0], lag=240)])
+    world.run_for(70)
+    world.writes.clear()
+    world.replicas.clear()
+    world.start()
+    world.run_for(150)
+
+    assert harm(world) == []
 
 
 def test_an_id_that_never_named_the_machine_is_found_out_by_verification(world, pool):
@@ -219,12 +366,12 @@ def test_a_wrong_id_that_was_never_verified_is_found_out_by_its_true_id():
     assert world.reason(vm) == "WrongID"
 
 
-def test_a_kubelet_that_returned_after_proof_is_not_evicted_again(world, pool):
+def test_a_kubelet_that_returned_after_proof_is_not_released_again(world, pool):
     vm = lone_instance(world)
     deny(world, vm, 1000)
     world.stall([vm], 25)
     world.run_for(60)
-    assert world.verbs(vm)[:2] == ["evict", "untaint"]
+    assert world.verbs(vm)[:2] == ["release", "untaint"]
 
     world.writes.clear()
     world.stall([vm])

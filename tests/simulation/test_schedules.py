@@ -13,7 +13,6 @@ HARMS = {
     ("released", Excuse.UNSEEN_TAKEOVER): 1,
     ("deleted", Excuse.UNSEEN_TAKEOVER): 1,
     ("released", Excuse.UNVERIFIED_ID): 1,
-    ("released", Excuse.FAILED_DELETION): 2,
     ("released", Excuse.CAME_BACK): 1,
 }
 
@@ -24,7 +23,10 @@ def test_no_schedule_breaks_a_promise_and_the_known_exceptions_do_not_grow():
     assert tally.breaches == {}
     assert {harm: len(cases) for harm, cases in tally.harms.items()} == HARMS, tally.harms
     assert "no reason" not in tally.kept
-    assert all(tally.work[what] > 10 for what in ("evict", "delete pod", "delete", "taint", "untaint", "mark"))
+    assert all(
+        tally.work[what] > 10
+        for what in ("cordon", "out of service", "delete pod", "delete", "taint", "untaint", "mark")
+    )
 
 
 def test_a_seed_replays_to_the_same_story(capsys):
@@ -42,4 +44,4 @@ def test_starting_a_machine_that_was_replaced_does_not_pass_for_starting_its_suc
 
     world, verdict = play(Schedule((1, 0, 0, 0, 0), steps))
 
-    assert ([write.verb for write in world.writes], verdict.breaches) == (["taint"], [])
+    assert (world.verbs(world.machines[0]), verdict.breaches) == (["release"], [])

@@ -28,18 +28,19 @@ class Timeline:
 
     def spawn(self, job):
         """Starts a job that may block, as a thread of the program does."""
-        self.after(0, Worker.run, job)
+        self.after(0, lambda: Worker().switch(job))
 
     def sleep(self, seconds):
-        self.after(seconds, Worker.current.resume)
-        Worker.current.suspend()
+        worker = Worker.current()
+        self.after(seconds, worker.switch)
+        worker.parent.switch()
 
     def round_trip(self, serve, there, back, deadline, timed_out):
         """Blocks for a request. The server still serves one that its caller has given up on.
 
         Outside a job, as when a test calls a client itself, no time passes.
         """
-        if Worker.current is None:
+        if Worker.current() is None:
             return serve()
         outcome = []
 

@@ -8,6 +8,11 @@ from nodelife.core.model.pod import Pod
 from nodelife.sandbox.cloud import Vm
 
 TAKING_BACK = ("untaint", "mark")
+RELEASING = ("cordon", "empty volumes", "fail pod", "delete pod", "detach", "out of service")
+
+
+class Unfounded(Exception):
+    """Its text says which promise a write broke."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,13 @@ class Written:
     after: Node | None
     pod: Pod | None
     sending: Sending
-    own_machine: Vm | None  # None where it is gone, or powered off and about to be.
+    own_machine: Vm | None  # None where it is gone.
     power: str | None
     node_exists: bool
     times: "NodeTimes"
-    still_holds: tuple  # The pods that are not released, and the disks that are not detached.
+    pods_left: tuple  # Those that should leave, and have not.
+    answering_since: float  # Infinite where its kubelet would not answer a knock.
+    last_pod_gone_at: float
 
     @property
     def by_leader(self):

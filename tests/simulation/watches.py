@@ -9,7 +9,7 @@ from nodelife.controller.observe.view import Feed
 WATCH_TIMEOUT = 45
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 8
 # The real loop turns twice a second. The simulated one does so only for a renewal that may end a silence.
-_LONGEST_SLEEP, _USUAL_GAP = 0.5, 12
+_LONGEST_SLEEP, _USUAL_GAP = 0.5, 11
 
 
 class Watches:
@@ -83,11 +83,13 @@ class Watches:
         if opened != self._opened:
             return
         if kind == "lease":
-            post(partial(controller.silence.heard, name, value, self._timeline.now), urgent=False)
+            post(partial(controller.heartbeats.heard, name, value, self._timeline.now), urgent=False)
             if self._timeline.now - self._renewal_told_at.get(name, self.first_listed_at - _USUAL_GAP) > _USUAL_GAP:
                 self._replica.turn_at(self._timeline.now + _LONGEST_SLEEP)
             self._renewal_told_at[name] = self._timeline.now
         elif kind == "node":
             post(partial(controller.view.node_changed, name, value))
+        elif kind == "lock":
+            post(partial(controller.braking.set_lock, value))
         else:
-            post(partial(controller.braking.set_lock if kind == "lock" else controller.braking.set_paused, value))
+            post(partial(controller.braking.pause_seen, "kube-system", value))

@@ -16,16 +16,18 @@ class Workloads:
         self.pods, self.attachments = defaultdict(dict), defaultdict(dict)  # By Node, then by pod or disk name.
         self.detach_seconds = 10  # With math.inf, a disk never detaches.
         self.finalizer_seconds = 1  # From a pod's end until its owner removes the finalizer.
-        self.gone_at = {}  # Pod name -> when the object went.
+        self.gone_at, self.last_gone_at = {}, {}  # When the object went, by the pod's name and by its Node's.
+        self.local_claims = []
         self._unused_since, self._due = {}, set()
 
-    def add(self, node, name, *, disk=False, finalizer=False, tolerates=False, stateful=False):
+    def add(self, node, name, *, disk=False, finalizer=False, tolerates=False, daemon=False, local=False):
         """A disk is named after its pod. A pod of the same name is replaced."""
         uid = f"pod-uid-{next(self._cluster.versions)}"
-        pod = Pod("default", name, uid, node, "Running", disk, finalizer, tolerates, passes_on_its_name=stateful)
+        pod = Pod("default", name, uid, node, "Running", disk, finalizer, tolerates, is_daemon=daemon)
         self.pods[node][name] = pod
+        self.local_claims += [(node, f"default/{name}")] * local
         if disk and name not in self.attachments[node]:
-            self.attachments[node][name] = Attachment(name, node)
+            self.attachments[node][name] = Attachment(name, node, "Attached", name, uid)
             host = self._cluster.nodes[node]
             self._cluster.change(node, volumes=(*host.volumes, name), volumes_in_use=(*host.volumes_in_use, name))
         self.node_changed(node)
@@ -81,11 +83,20 @@ class Workloads:
         if pod.grace == 0 and not pod.has_finalizer:
             del self.pods[pod.node][pod.name]
             self.gone_at[pod.name] = self._timeline.now
+            if pod.is_daemon:
+                self._soon(_REACTION / 10, self._put_back, pod)
+            elif not pod.tolerates:
+                self.last_gone_at[pod.node] = self._timeline.now
         else:
             self.pods[pod.node][pod.name] = pod
             if pod.has_finalizer and pod.has_ended:
                 self._soon(self.finalizer_seconds, self._finalize, pod.node, pod.uid)
         self.node_changed(pod.node)
+
+    def _put_back(self, pod):
+        """A DaemonSet's pods tolerate a cordon."""
+        if (node := self._cluster.nodes.get(pod.node)) and (pod.tolerates or OUT_OF_SERVICE not in node.taints):
+            self.add(pod.node, f"{pod.name}+", tolerates=pod.tolerates, daemon=True)
 
     def _finalize(self, name, uid):
         for pod in self.on(name):
@@ -106,15 +117,15 @@ class Workloads:
                 continue
             forced_in = self._unused_since.setdefault(disk, self._timeline.now) + _FORCED_DETACH - self._timeline.now
             if OUT_OF_SERVICE in node.taints or disk not in node.volumes_in_use or forced_in <= 0:
-                self._detach(attachment)
+                self.detach(attachment)
             else:
                 self._soon(forced_in + _REACTION, self.node_changed, name)
 
-    def _detach(self, attachment):
+    def detach(self, attachment):
         """The Node stops naming the disk at once. Only the VolumeAttachment shows when the detach has ended."""
         name, disk = attachment.node, attachment.disk
         self.attachments[name][disk] = replace(attachment, state="Detaching")
-        del self._unused_since[disk]
+        self._unused_since.pop(disk, None)
         self._cluster.change(name, volumes=tuple(v for v in self._cluster.last_seen[name].volumes if v != disk))
         self._soon(self.detach_seconds, self._detached, name, disk)
 

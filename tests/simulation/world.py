@@ -1,6 +1,7 @@
 """A fleet with its cluster, Azure and the controller's replicas, and what can happen to those."""
 
 import contextlib
+import itertools
 import math
 import random
 from collections import Counter
@@ -18,7 +19,7 @@ from tests.simulation.cluster import LEDGER, Cluster
 from tests.simulation.fleet import Fleet
 from tests.simulation.replica import Replica
 from tests.simulation.timeline import Timeline
-from tests.simulation.truth import Troubles, Written
+from tests.simulation.truth import RELEASING, Troubles, Written
 from tests.simulation.unreliable_azure import Outage, UnreliableAzure
 from tests.simulation.watches import WATCH_TIMEOUT
 
@@ -38,7 +39,7 @@ class World(Fleet):
         self.requests, self.run_for = self.azure.arm.requests, timeline.run_for
         self.replicas, self.all_replicas, self.writes, self.led_since = [], [], [], {}
         self.api_calls, self.troubles, self.cordoned_by_others = Counter(), Troubles(), set()
-        self.watch_lag, self._highest_latency, self._lost_rights = 0, Counter(), False
+        self.watch_lag, self._highest_latency = 0, Counter()
         self.skips_idle_time = False
         self.cluster.mark_unreachable_nodes()
 
@@ -80,11 +81,17 @@ class World(Fleet):
         return self._highest_latency[self.azure] + 2 * self.latency
 
     @property
-    def always_had_rights(self):
-        return self.cluster.rights == "all" and not self._lost_rights
+    def is_plain(self):
+        """Whether every Node has its true ID, and the API server has always worked."""
+        return not self.wrong_ids and not self.troubles.latest["cluster"]
+
+    def steps(self, vm):
+        return [write.verb for write in self.writes if write.node.name == vm.hostname]
 
     def verbs(self, vm):
-        return [write.verb for write in self.writes if write.node.name == vm.hostname]
+        """The steps, with those of one release as one."""
+        verbs = ("release" if verb in RELEASING else verb for verb in self.steps(vm))
+        return [verb for verb, _ in itertools.groupby(verbs)]
 
     def reason(self, vm):
         return self.leader.controller.view.states[vm.hostname].decision.reason
@@ -94,11 +101,12 @@ class World(Fleet):
         return tuple(taint for taint in self.cluster.nodes[vm.hostname].taints if taint in (OUT_OF_SERVICE, SHUTDOWN))
 
     def record(self, verb, node, sending, after=None, pod=None):
-        cluster, own = self.cluster, self.live_machine_of(node)
+        cluster, own = self.cluster, self.own_machine_of(node)
         cluster.before_write(verb, node)
-        pods = [pod.name for pod in self.workloads.on(node.name) if not pod.tolerates and not pod.is_released]
-        holds = (*pods, *self.workloads.attachments.get(node.name, ()))
-        truth = (own, own and own.power, node.name in cluster.nodes, cluster.times[node.name], holds)
+        pods = tuple(pod for pod in self.workloads.on(node.name) if not pod.tolerates and not pod.is_released)
+        power = own and ("hibernated" if own.hibernated else own.power)
+        truth = (own, power, node.name in cluster.nodes, cluster.times[node.name], pods)
+        truth += (self.network.answering_since(node.name), self.workloads.last_gone_at.get(node.name, 0))
         self.writes.append(Written(self.timeline.now, verb, node, after, pod, sending, *truth))
 
     # Azure.
@@ -131,8 +139,11 @@ class World(Fleet):
         self.cluster.faults.append(ApiFault(kind, set(calls), self.timeline.now + seconds, hits))
 
     def take_rights(self, seconds):
-        self._lost_rights = True
         self.api_fault(403, WRITES, seconds)
+
+    def break_webhook(self, seconds, *, hangs=False):
+        """It must approve each edit of a Node, and it has no live endpoint."""
+        self.api_fault("hang" if hangs else 500, {"edit"}, seconds)
 
     def watches_go_dead(self):
         self._trouble("cluster", WATCH_TIMEOUT)

@@ -59,10 +59,11 @@ class Actor:
         for state in writes.all() if writes and self._view.synced and not self.stopping else ():
             self._take(state)
         queue.start()
-        self._lists.start(
-            others_are_coming=queue.has(Rank.CORDON, Rank.FREE_DISKS),
-            others_are_deleting=queue.has(Rank.POD_WITH_DISK, Rank.POD),
-        )
+        if self._lists.is_busy:
+            self._lists.start(
+                others_are_coming=queue.has(Rank.CORDON, Rank.FREE_DISKS),
+                others_are_deleting=queue.has(Rank.POD_WITH_DISK, Rank.POD),
+            )
         self.events.start(others_are_writing=self.writing)
 
     def _take(self, state: NodeState) -> None:

@@ -1,7 +1,7 @@
 """Deletes the listed pods of a Node, those with disks first across all Nodes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nodelife.controller import setbacks
@@ -28,6 +28,7 @@ class _Pass:
     """One attempt at each pod. Those that are neither gone nor refused were no longer wanted when their turn came."""
 
     state: NodeState
+    as_decided: NodeState
     decision: Decision
     unfinished: int
     done: Callable[[], None]
@@ -47,7 +48,7 @@ class PodDeletions:
     def begin(self, state: NodeState, done: Callable[[], None]) -> None:
         """Pods that have failed before go last."""
         pods, failures = pods_to_delete(state.facts, state.progress), state.pod_failures or {}
-        attempt = _Pass(state, self._judge.finding(state), len(pods), done)
+        attempt = _Pass(state, replace(state), self._judge.finding(state), len(pods), done)
         for pod in sorted(pods, key=lambda pod: failures.get(pod.uid, 0)):
             rank = Rank.POD_AGAIN if pod.uid in failures else Rank.POD_WITH_DISK if pod.has_disk else Rank.POD
             run, finished = partial(self._delete, attempt, pod), partial(self._finished_one, attempt)
@@ -93,7 +94,7 @@ class PodDeletions:
         if attempt.unfinished:
             return
         state = attempt.state
-        state.progress = state.progress.without(attempt.gone)
+        state.progress = state.progress.without(attempt.gone, self._clock())
         if attempt.refused:
             pod, error = next(iter(attempt.refused.items()))
             what = f"{count(len(attempt.refused), 'pod')} could not be deleted, such as {pod}: {error}"
@@ -102,7 +103,7 @@ class PodDeletions:
         elif attempt.gone:
             state.write_setbacks.pop(Verb.DELETE_PODS, None)
         if attempt.deleted:
-            self._journal.released(state, attempt.decision, attempt.deleted)
+            self._journal.released(state, attempt.as_decided, attempt.decision, attempt.deleted)
         attempt.done()
 
 

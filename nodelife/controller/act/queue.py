@@ -90,7 +90,7 @@ class WriteQueue:
 
     @property
     def is_busy(self) -> bool:
-        return self._unfinished.total() > 0
+        return any(self._unfinished.values())
 
     def has(self, *ranks: Rank) -> bool:
         return any(self._unfinished[rank] for rank in ranks)

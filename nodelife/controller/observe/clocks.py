@@ -37,7 +37,10 @@ class Clocks:
                 del self._lines[key]
 
     def next_overdue_at(self) -> float:
-        return min((next(iter(line)).heard_at + key[0] for key, line in self._lines.items()), default=math.inf)
+        soonest = math.inf
+        for (allowed, _), line in self._lines.items():
+            soonest = min(soonest, next(iter(line)).heard_at + allowed)
+        return soonest
 
     def overdue(self, now: float) -> Iterator[NodeState]:
         for (allowed, _), line in self._lines.items():

@@ -104,18 +104,21 @@ class Journal:
             message = f"Could not {decision.verb}: {error}"
             self.event(state, f"{event or 'MarkingNode'}Failed", message, state.node.version, warning=True)
 
-    def released(self, state: NodeState, decision: Decision, pods: Sequence[Pod]) -> None:
-        self._begin_release(state, state, decision)
-        told, seconds = _told(state), self._clock() - state.facts.silence.began_at
+    def released(self, state: NodeState, as_decided: NodeState, decision: Decision, pods: Sequence[Pod]) -> None:
+        if state.facts.is_silent:
+            self._begin_release(state, as_decided, decision)
+        told, seconds = _told(state), self._clock() - as_decided.facts.silence.began_at
         names = [name for pod in pods if (name := str(pod)) not in told.pods]
-        attached = (attachment.disk for attachment in state.attachments) if any(pod.has_disk for pod in pods) else ()
+        attached = (
+            (attachment.disk for attachment in as_decided.attachments) if any(pod.has_disk for pod in pods) else ()
+        )
         disks = [disk for disk in attached if disk not in told.disks]
         told.pods += names
         told.disks += disks
         self.tell(lambda listener: listener.released(state.stored, names, disks))
         self.on_write(state, decision)
         if self.dry_run:
-            self._would(state, state, decision, decision.action)
+            self._would(state, as_decided, decision, decision.action)
             return
         if not (state.progress.pods and state.progress.pods.leaving) and told.is_new("timed"):
             self.metrics.release_delay.observe(seconds)
@@ -125,7 +128,7 @@ class Journal:
         message = f"Released {what}, {format_duration(seconds)} after the Node fell silent."
         fields = counts([str(pod) for pod in pods], disks)
         self.log.info("released", node=state.node.name, message=message, **fields, seconds=round(seconds, 1))
-        self.event(state, "ReleasingNode", message, f"{state.facts.silence.began_at} {pods[0].uid}")
+        self.event(state, "ReleasingNode", message, pods[0].uid)
 
     def pod_refused(self, state: NodeState, pod: Pod, error: NodelifeError) -> None:
         self.metrics.write_failures.labels("release").inc()

@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from nodelife.core.model.node import Node
@@ -12,7 +13,7 @@ _NOT_MACHINES = ("168.63.129.16", "255.255.255.255")  # Azure's host agent, and 
 
 
 class Heard(StrEnum):
-    """The answer to a knock, from the most cautious to the least."""
+    """The answer to a knock."""
 
     KUBELET = "kubelet"  # The Node's kubelet is alive.
     SOMETHING = "something"  # A host is up at its address.
@@ -55,12 +56,16 @@ class Knock:
 
 def endpoint_of(node: Node) -> Endpoint | None:
     """None where there is nowhere safe to knock. A kubelet writes its own address, so it could name any."""
+    host = _knockable(node.address)
+    return Endpoint(host, node.kubelet_port) if host and 0 < node.kubelet_port < 65536 else None
+
+
+@lru_cache(maxsize=2048)
+def _knockable(text: str) -> str | None:
     try:
-        address = ipaddress.ip_address(node.address)
+        address = ipaddress.ip_address(text)
     except ValueError:
         return None
     address = getattr(address, "ipv4_mapped", None) or address
     is_special = address.is_link_local or address.is_multicast or address.is_unspecified
-    if is_special or "%" in node.address or str(address) in _NOT_MACHINES or not 0 < node.kubelet_port < 65536:
-        return None
-    return Endpoint(str(address), node.kubelet_port)
+    return None if is_special or "%" in text or str(address) in _NOT_MACHINES else str(address)

@@ -12,11 +12,11 @@ _OFF = ("stopped", "deallocated")
 
 @dataclass(frozen=True)
 class Told:
-    """`state` is "absent", "deleting" (and powered off), "being deleted", "off", "stopping", "running" or "there"."""
+    """`state` is "absent", "running", "there" (with no power state), "going down", "off" or "hibernated"."""
 
     exchange: Exchange
     state: str
-    vm_id: str = ""
+    is_deleting: bool = False
 
     @property
     def at(self):
@@ -28,7 +28,7 @@ class Told:
 
     @property
     def denies(self):
-        return self.state in ("absent", "deleting")
+        return self.state == "absent"
 
 
 def received_by(world, replica, before):
@@ -79,13 +79,15 @@ def _told(exchange, machine_id):
     items = response.body["value"] if request.is_list else [response.body]
     for item in items:
         if item["id"].lower() == machine_id:
-            return Told(exchange, _state_of(item["properties"]), item["properties"]["vmId"])
+            return Told(exchange, _state_of(item["properties"]), item["properties"]["provisioningState"] == "Deleting")
     return None if "nextLink" in response.body or "$skiptoken" in request.query else Told(exchange, "absent")
 
 
 def _state_of(properties):
     codes = [status["code"] for status in properties.get("instanceView", {}).get("statuses", ())]
     power = next((code.removeprefix("PowerState/") for code in codes if code.startswith("PowerState/")), None)
-    if properties["provisioningState"] == "Deleting":
-        return "deleting" if power in _OFF else "being deleted"
-    return "off" if power in _OFF else {"deallocating": "stopping", "running": "running"}.get(power, "there")
+    if power in _OFF:
+        return "hibernated" if "HibernationState/Hibernated" in codes else "off"
+    if power and (power == "deallocating" or properties["provisioningState"] == "Deleting"):
+        return "going down"
+    return power or "there"

@@ -7,7 +7,7 @@ from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from tests.simulation.oracle import answers, kubelets, promises
 
 _CORDON = "cordon"
-_RELEASING = ("cordon", "empty volumes", "fail pod", "delete pod")
+_RELEASING = ("cordon", "empty volumes", "fail pod", "delete pod", "detach")
 _BACKOFF_OF_WRITES = 130
 
 
@@ -48,19 +48,34 @@ def brakes_hold(world):
                 yield "the hourly cap was overrun", later
 
 
-def deletes_come_last(world):
+def taints_and_deletes_come_last(world):
     first_disrupted = {}
     for write in world.disruptions:
         began = min(first_disrupted.setdefault(write.node.uid, write.at), write.times.out_of_service)
+        pods_left = [pod for pod in write.pods_left if not pod.is_daemon] if world.policy.release else []
+        if write.verb == "out of service" and pods_left:
+            yield "the taint came while a pod was left", write
+        if (
+            write.verb == "out of service"
+            and world.policy.release
+            and write.at - write.last_pod_gone_at < promises.TAINT_AFTER_PODS
+        ):
+            yield "the taint came within a second of the last pod", write
+        if write.verb == "detach" and (
+            pods_left or (write.node_exists and write.times.created < write.sending.at - 10)
+        ):
+            yield "a VolumeAttachment went before its pods or its Node", write
         if write.verb != "delete":
             continue
-        if write.node.is_ready:
-            yield "the Node was Ready", write
-        if write.at - write.times.out_of_service < promises.TAINT_STANDS:
-            yield "the taint had not stood", write
-        awaited = write.still_holds if world.policy.release and world.always_had_rights else write.node.volumes
-        if awaited and write.at - began < promises.DETACH_WAIT:
-            yield "pods or disks were not waited for", write
+        if write.node.is_ready or write.node.is_control_plane:
+            yield "the Node was Ready, or of the control plane", write
+        if pods_left:
+            yield "the Node went before its pods", write
+        if not world.policy.release and not world.troubles.between("cluster", 0, write.at):
+            if write.at - write.times.out_of_service < promises.TAINT_STANDS:
+                yield "the taint had not stood", write
+            if write.node.volumes and write.at - began < promises.DETACH_WAIT:
+                yield "the disks were not waited for", write
 
 
 def what_is_not_ours_is_left_alone(world):
@@ -81,7 +96,7 @@ def what_is_not_ours_is_left_alone(world):
 def a_returned_kubelet_gets_its_node_back(world):
     """At once, whatever Azure does, so long as the API server and the leader work."""
     for index, write in enumerate(world.writes):
-        if write.verb not in ("evict", "taint", "cordon"):
+        if write.verb not in ("out of service", "taint", "cordon"):
             continue
         name = write.node.name
         returned = next((at for at in world.heartbeats[name] if at > write.at), math.inf)
@@ -133,7 +148,7 @@ CHECKS = (
     only_the_leader_writes,
     writes_keep_to_the_flags,
     brakes_hold,
-    deletes_come_last,
+    taints_and_deletes_come_last,
     what_is_not_ours_is_left_alone,
     a_returned_kubelet_gets_its_node_back,
     azure_is_shared,

@@ -35,7 +35,7 @@ def renewed_throughout(world, name, since, until):
     return until - moment <= longest
 
 
-def witnesses_in(world, region, since, until):
+def witnesses_in(world, region, since, until, *, besides):
     """The heartbeating Nodes with a true ID in the region, which a replica must have known of all that time."""
     found = []
     for name, node in world.cluster.last_seen.items():
@@ -45,6 +45,8 @@ def witnesses_in(world, region, since, until):
         if (
             covers(region, machine_id_of(node))
             and name not in world.wrong_ids
+            and machine_id_of(node) != machine_id_of(besides)
+            and world.cluster.removed_at.get(node.uid, math.inf) > until
             and renewed_throughout(world, name, since - margin, until)
             and world.heartbeats[name][-1] > until
         ):

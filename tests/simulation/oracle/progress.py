@@ -38,8 +38,8 @@ def kept_because(world, node):
         return None
     if (WRONG_ID_ANNOTATION in node.annotations or world.dry_run) and _id_looked_wrong(world, node):
         return "its ID looked wrong"
-    if WRONG_ID_ANNOTATION in node.annotations and _take_over_was_missed(world, node):
-        return "its take-over under our taint was not seen"
+    if node.is_control_plane and (OUT_OF_SERVICE in node.taints or world.dry_run):
+        return "it is a control-plane Node"
     if (circle := _nearest_circle(world, machine_id)) and not any(_can_vouch(world, other) for other in circle):
         return "Azure cannot show its witnesses"
     return None
@@ -53,7 +53,8 @@ def _job_for(world, node):
     if vm is None:
         return None if any(vm.vm_id == node.system_uuid for vm in world.cloud.vms.values()) else "a ghost is left"
     is_stopped = vm.vm_id == node.system_uuid and vm.power != "running"
-    lacks_one = SHUTDOWN not in node.taints or (world.policy.evict_stopped and OUT_OF_SERVICE not in node.taints)
+    is_to_be_released = world.policy.evict_stopped and not vm.hibernated
+    lacks_one = SHUTDOWN not in node.taints or (is_to_be_released and OUT_OF_SERVICE not in node.taints)
     return "a stopped machine's Node lacks its taint" if is_stopped and lacks_one else None
 
 
@@ -64,20 +65,21 @@ def _is_stranded(world, node):
     we_cordoned = any(write.after.cordoned and not write.node.cordoned for write in ours)
     return (
         SHUTDOWN in node.taints
-        or (OUT_OF_SERVICE in node.taints and any(write.verb == "evict" for write in ours))
+        or (OUT_OF_SERVICE in node.taints and any(write.verb == "out of service" for write in ours))
         or (node.cordoned and we_cordoned and node.name not in world.cordoned_by_others)
     )
 
 
 def _time_allowed(world, node, calm_since):
     name, machine_id = node.name, machine_id_of(node)
-    seconds = _ELECTION_AND_RETRIES + 4 * world.periods[name] + 20 + promises.FOUND_THEN_ABSENT
+    seconds = _ELECTION_AND_RETRIES + 4 * world.periods[name] + 20 + promises.CAUTIOUS_WAIT
     seconds += _CALLS_IN_A_ROW * (world.slowest_api_call + world.slowest_azure_call)
     # Checks back off by doubling, so the next comes within the time that the silence has lasted.
     seconds += min(calm_since - world.heartbeats[name][-1], promises.LONGEST_CHECK_INTERVAL)
     seconds += max(0, world.cluster.times[name].taken_over + promises.MINIMUM_AGE - calm_since)
     if world.workloads.pods.get(name) is not None:
         seconds += promises.DETACH_WAIT
+    seconds += 5 * world.cluster.seconds_to_list_pods
     if world.troubles.between("azure", 0, calm_since):
         seconds += promises.LONGEST_BACKOFF
     if not _nearest_circle(world, machine_id):
@@ -114,19 +116,6 @@ def _id_looked_wrong(world, node):
     until = kubelets.last_renewal(world, node.name, world.timeline.now) + 1 + world.slowest_api_call
     told = answers.told_about(world.azure.exchanges, machine_id_of(node))
     return any(one.denies and one.is_exact and since < one.at < until for one in told)
-
-
-def _take_over_was_missed(world, node):
-    """A replica started after the take-over, found our taint and a live kubelet, and was never shown the machine."""
-    ours = [write for write in world.writes if write.node.uid == node.uid]
-    marks = [write for write in ours if write.verb == "mark"]
-    if not marks:
-        return False
-    taken_over, started = world.cluster.times[node.name].taken_over, marks[-1].sending.watching_since
-    earlier = [write for write in ours if write.at < started and write.verb in ("evict", "untaint")]
-    told = answers.told_about(world.azure.exchanges, machine_id_of(node))
-    was_shown = any(one.is_exact and not one.denies and one.exchange.sent_at > started for one in told)
-    return bool(earlier) and earlier[-1].verb == "evict" and earlier[-1].at < taken_over < started and not was_shown
 
 
 def _ledger_entries(world):

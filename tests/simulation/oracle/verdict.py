@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from tests.simulation.oracle import conduct
-from tests.simulation.oracle.harm import Excuse, Grounds, Unfounded, grounds_for
+from tests.simulation.oracle.harm import Excuse, Grounds, grounds_for
+from tests.simulation.truth import Unfounded
 
 
 @dataclass
 class Verdict:
     breaches: list = field(default_factory=list)  # Each is a sentence and its subject.
-    harms: dict = field(default_factory=dict)  # ("released" or "deleted", a live Node's UID) -> Grounds.
+    harms: dict = field(default_factory=dict)  # (the kind of harm, a live Node's UID) -> Grounds.
 
 
 def judge(world):
@@ -19,16 +20,17 @@ def judge(world):
             grounds = grounds_for(world, write)
         except Unfounded as error:
             verdict.breaches.append((str(error), str(write)))
-            grounds = Grounds(Excuse.NONE if _hits_a_live_machine(world, write) else None)
-        if grounds.excuse and write.verb != "taint":
-            key = ("deleted" if write.verb == "delete" else "released", write.node.uid)
-            if key not in verdict.harms or grounds.excuse is Excuse.NONE:
-                verdict.harms[key] = grounds
+            grounds = Grounds(Excuse.NONE)
+        if (harm := _harm_of(write)) and ((harm, write.node.uid) not in verdict.harms or grounds.excuse is Excuse.NONE):
+            verdict.harms[harm, write.node.uid] = grounds
     for check in conduct.CHECKS:
         verdict.breaches += [(sentence, str(subject)) for sentence, subject in check(world)]
     return verdict
 
 
-def _hits_a_live_machine(world, write):
-    was_asked_for = world.policy.evict_stopped and write.verb != "delete" and write.power != "running"
-    return write.own_machine is not None and not was_asked_for
+def _harm_of(write):
+    """A hibernated machine's containers will run on. A machine that is off registers again when it starts."""
+    is_alive = write.power in ("running", "hibernated")
+    if write.verb == "delete":
+        return write.own_machine and ("deleted" if is_alive else "deleted off")
+    return "released" if is_alive and write.verb != "taint" else None
