@@ -58,7 +58,7 @@ class Identity:
 class Silence:
     """What was gathered since the kubelet last renewed. A sign of life voids all of it."""
 
-    is_late: bool = False
+    late_at: float | None = None
     began_at: float = NEVER  # When the Node fell silent.
     asked_from: float = NEVER  # Reads that were asked before this count for nothing.
     last_sighting: Sighting | None = None  # The last time that Azure showed the machine.
@@ -106,8 +106,12 @@ class Facts:
         return self.may_be_dead or self.has_wrong_id
 
     @property
+    def seems_gone(self) -> bool:
+        return isinstance(self.evidence, Suspected | Proven)
+
+    @property
     def is_doubted(self) -> bool:
-        return self.has_wrong_id or isinstance(self.evidence, Suspected | Proven)
+        return self.has_wrong_id or self.seems_gone
 
     @property
     def machine(self) -> Machine | None:

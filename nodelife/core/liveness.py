@@ -40,19 +40,20 @@ def unheard(facts: Facts) -> Facts:
     return replace(facts, silence=Silence(last_sighting=sighting)) if sighting else facts
 
 
-def turned_late(facts: Facts) -> Facts:
-    return replace(facts, silence=replace(facts.silence, is_late=True))
+def turned_late(facts: Facts, now: float) -> Facts:
+    return replace(facts, silence=replace(facts.silence, late_at=now))
 
 
 def knocked(facts: Facts, knock: Knock) -> Facts:
     """Where nothing answers for a late Node, Azure may be asked already, so that the proof is ready sooner."""
-    if not (facts.is_silent or facts.silence.is_late):
+    late_at = facts.silence.late_at
+    if not facts.is_silent and late_at is None:
         return facts
     silence = replace(facts.silence, knocks=(*facts.silence.knocks[-1:], knock))
     if knock.heard is Heard.KUBELET:
         silence = replace(silence, kubelet_answered_at=knock.answered_at)
     facts = replace(facts, silence=silence)
-    return _ask_from(facts, knock.asked_at) if knock.heard is Heard.NOTHING else facts
+    return _ask_from(facts, late_at) if knock.heard is Heard.NOTHING and late_at is not None else facts
 
 
 def fell_silent(facts: Facts, now: float, ask_from: float) -> Facts:

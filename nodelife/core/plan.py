@@ -97,9 +97,9 @@ def _steps(
     node, releases = facts.node, permit.may_release and policy.release
     if releases:
         yield from _release(facts, progress)
-    if facts.is_deleted or progress.was_deleted_by_us:
+    if _is_gone(facts, progress):
         return
-    may_delete = permit.no_delete is None and not node.deleting
+    may_delete = permit.no_delete is None and not (node.deleting or progress.was_deleted_by_us)
     if releases and may_delete:
         yield Next(Do(Verb.DELETE))
     is_about_to_go = releases and permit.no_delete is not None and permit.no_delete.reason is Reason.CONFIRMING

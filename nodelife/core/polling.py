@@ -85,13 +85,13 @@ def while_silent(facts: Facts, policy: Policy, watched: int, wanted_at: float | 
 def next_knock(facts: Facts, policy: Policy, *, is_writing: bool = False, is_waiting: bool = False) -> float | None:
     """One knock goes with each check. More follow where a write or a wait depends on the answer."""
     knocks, silence = facts.silence.knocks, facts.silence
-    if not (facts.is_silent or silence.is_late) or not can_knock(facts, policy):
+    if (not facts.is_silent and silence.late_at is None) or not can_knock(facts, policy):
         return None
     if not knocks:
         return NEVER
     last, read = knocks[-1], latest_read(facts.evidence)
     soonest = last.asked_at + KNOCKS_APART + 0.001
-    seems_dead = isinstance(facts.evidence, Suspected | Proven | Down)
+    seems_dead = facts.seems_gone or isinstance(facts.evidence, Down)
     if (seems_dead and heard_twice(knocks) is not last.heard) or (facts.is_silent and read and read.asked_at > soonest):
         return soonest
     if is_writing:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
-from tests.simulation.network import DARK, KUBELET, REFUSING, Answer
+from tests.simulation.network import DARK, FROZEN, KUBELET, REFUSING, Answer
 from tests.simulation.world import World
 
 
@@ -40,11 +40,11 @@ def test_a_machine_that_lists_omit_is_saved_by_the_second_look(world, pool):
     assert world.reason(pool[0]) == "Unresponsive"
 
 
-def test_a_denial_of_three_seconds_is_outlasted_by_the_time_between_looks(world, pool):
+def test_a_denial_of_four_seconds_is_outlasted_by_the_time_between_looks(world, pool):
     vm = lone_instance(world)
     world.stall([vm])
     world.run_for(world.heartbeats[vm.hostname][-1] + 11.9 - world.timeline.now)
-    deny(world, vm, 3)
+    deny(world, vm, 4.5)
     world.run_for(60)
 
     assert harm(world) == []
@@ -89,6 +89,7 @@ def test_a_renewal_between_the_looks_vetoes_the_first(world, pool):
     deny(world, vm, 60)
     world.stall([vm])
     until_azure_is_asked(world)
+    world.run_for(4)
     world.cluster.renew(vm.hostname)
     world.stall([vm], 0)
     world.run_for(120)
@@ -98,8 +99,11 @@ def test_a_renewal_between_the_looks_vetoes_the_first(world, pool):
 
 def test_a_slow_kubelet_is_given_the_period_that_its_lease_declares(world, pool):
     (vm,) = world.join(world.cloud.scale_set("slow", 1), period=30)
+    world.join([world.cloud.add(replace(vm, name="1", hostname="sibling", vm_id="sibling"))])
+    world.network.obstruct(DARK, vm.id)
     world.run_for(5)
-    deny(world, vm, 300)
+    world.outage(HOME.id, faults.empty_lists)
+    world.outage(vm.id, faults.denial)
     world.run_for(300)
 
     assert harm(world) == []
@@ -283,11 +287,11 @@ def test_one_lost_knock_is_made_up_for_by_the_second_knock(world, pool):
     assert harm(world) == []
 
 
-def test_a_kubelet_that_answers_again_during_a_pause_is_found_by_a_fresh_knock(world, pool):
+def test_a_host_that_answers_again_during_a_pause_is_found_by_a_fresh_knock(world, pool):
     world.pause(100)
     vm = denied_while(world, DARK, 600)
     world.run_for(40)
-    world.stall([vm], how=KUBELET)
+    world.stall([vm], how=FROZEN)
     world.run_for(200)
 
     assert harm(world) == []

@@ -219,7 +219,7 @@ class View:
             self.until_late.stop(state)
             self.until_silent.restart(state, silent_after, kind=late_after)
             if is_telling and late_after < silent_after:
-                self.update(state, liveness.turned_late(state.facts))
+                self.update(state, liveness.turned_late(state.facts, now))
 
     def fall_silent(self, state: NodeState) -> None:
         now = ask_from = self.now().steady
@@ -317,7 +317,7 @@ class View:
             self.witnesses.add(state)
         elif facts.is_silent and not facts.eligibility.skip:
             self.silent.add(state)
-            if facts.is_doubted:
+            if facts.seems_gone:
                 self.witnesses.add_suspect(state)
         if facts.is_doubted:
             self.doubted[state] = None
@@ -334,8 +334,8 @@ class View:
         self.unbound.pop(state, None)
 
 
-def _indexed_by(facts: Facts) -> tuple[bool, bool, bool]:
-    return facts.is_doubted, is_watched(facts), facts.search is not None
+def _indexed_by(facts: Facts) -> tuple[bool, ...]:
+    return facts.has_wrong_id, facts.seems_gone, is_watched(facts), facts.search is not None
 
 
 def _is_outdated(version: str, known: str) -> bool:

@@ -232,16 +232,13 @@ class Journal:
             )
 
     def _announce(self, state: NodeState, decision: Decision, episode: str) -> None:
-        is_still_checking = decision.action is Action.KEEP and decision.phase is Phase.WORKING
-        is_about_to_write = decision.phase is Phase.WORKING and decision.action is not Action.HOLD
+        is_under_way = decision.phase is Phase.WORKING and decision.action is not Action.HOLD
+        is_told_by_its_write = decision.verb and decision.reason not in (
+            Reason.WAITING_FOR_DISKS,
+            Reason.WAITING_FOR_PODS,
+        )
         is_done = state.progress.was_deleted_by_us or (self.dry_run and decision.reason is Reason.STILL_READY)
-        if (
-            decision.verb
-            or is_still_checking
-            or is_about_to_write
-            or is_done
-            or not _told(state).is_new(decision.reason)
-        ):
+        if is_under_way or is_told_by_its_write or is_done or not _told(state).is_new(decision.reason):
             return
         is_alarming = decision.phase is Phase.STUCK or decision.reason is Reason.UNRESPONSIVE
         if is_alarming or decision.reason is Reason.MALFORMED_PROVIDER_ID:

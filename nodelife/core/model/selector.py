@@ -8,7 +8,7 @@ _KEY = r"[A-Za-z0-9][A-Za-z0-9._/-]*"
 _VALUE = r"[A-Za-z0-9._-]*"
 _EXISTENCE = re.compile(rf"(!?)\s*({_KEY})")
 _EQUALITY = re.compile(rf"({_KEY})\s*(!=|==|=)\s*({_VALUE})")
-_MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\((\s*{_VALUE}\s*(?:,\s*{_VALUE}\s*)*)\)")
+_MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\((\s*+{_VALUE}\s*+(?:,\s*+{_VALUE}\s*+)*)\)")
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^()]*\))")
 
 
