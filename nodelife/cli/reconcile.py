@@ -46,7 +46,7 @@ def reconcile(**flags: Any) -> Exit:
     history = History(runtime, keeping) if keeping.ttl else None
     on_termination(one_shot.stop)
     with progress("Reading the Nodes") as shown:
-        outcomes = one_shot.run(shown.nodes)
+        outcomes = one_shot.run(shown.nodes, is_busy=history.is_catching_up if history else lambda: False)
         if history:
             shown.tell("Writing the records")
             history.flush(lambda: one_shot.is_cut_short)

@@ -54,6 +54,7 @@ class OneShot:
         self,
         progress: Callable[[list[NodeState], int], None],
         matters: Callable[[NodeState], bool] = lambda state: True,
+        is_busy: Callable[[], bool] = lambda: False,
     ) -> list[Outcome]:
         """`progress` gets the Nodes still open and the count of all. Raises NodelifeError where it cannot start."""
         runtime, view = self._runtime, self._runtime.controller.view
@@ -76,7 +77,8 @@ class OneShot:
                     state for state in runtime.journal.unsettled if matters(state) and self._is_open(state, now)
                 ]
                 progress(still_open, len(self._present_at_start))
-                if not still_open and not runtime.controller.actor.writing and not any(map(_is_working, view.deleted)):
+                is_idle = not still_open and not runtime.controller.actor.writing and not is_busy()
+                if is_idle and not any(map(_is_working, view.deleted)):
                     break
             runtime.turn()
         runtime.finish(_TIME_WHEN_STOPPED if self._stopped or self.lost_cluster else _TIME_FOR_EVENTS)

@@ -2,6 +2,7 @@
 
 import re
 
+from nodelife.history.record import Fate, Verdict
 from nodelife.sandbox.workloads import run_pod
 from tests.support.records import install_records, record_of, specs
 from tests.support.sandbox import eventually
@@ -49,6 +50,23 @@ def test_reconcile_drops_no_record_for_its_age_unasked_and_can_opt_out(sandbox):
     sandbox.reconcile()
 
     assert list(specs(sandbox)) == ["old000000"]
+
+
+def test_reconcile_takes_up_a_dry_runs_match_and_the_audits_that_are_due(sandbox):
+    def as_k3s(node):
+        node["spec"]["providerID"] = "k3s://" + node["metadata"]["name"]
+
+    store, (ghost, deleted, witness) = install_records(sandbox), sandbox.cloud.plain_vms("vm", 3)
+    sandbox.live([witness])
+    sandbox.silent([ghost], edit=as_k3s)
+    sandbox.cloud.delete(ghost)
+    deleted.power = "deallocated"
+    node = {"uid": sandbox.api.node(ghost.hostname)["metadata"]["uid"], "provider_id": f"k3s://{ghost.hostname}"}
+    store.create(record_of(ghost, Fate.DELETED, node=node, dry_run=True))
+    store.create(record_of(deleted, Fate.DELETED, ago=3600, audit=Verdict.PENDING))
+
+    assert sandbox.reconcile("--bind-by-uuid")[ghost.hostname] == ("delete", "MachineGone")
+    assert specs(sandbox)[deleted.hostname]["audit"] == "cleared"
 
 
 def test_a_dry_run_writes_only_records_which_show_what_came_back_and_who_was_slower(sandbox):
