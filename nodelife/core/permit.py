@@ -129,7 +129,7 @@ def _had_hung(facts: Facts) -> bool:
 def _may_release_a_down_machine(evidence: Down, policy: Policy) -> bool:
     """A hibernated machine wakes with its containers running, so they would be second writers."""
     machine = evidence.sighting.machine
-    return machine.is_being_deleted or (policy.evict_stopped and not machine.hibernated)
+    return (policy.evict_stopped or machine.is_being_deleted) and not machine.hibernated
 
 
 def _reason_to_keep_the_node(facts: Facts, policy: Policy) -> Hold | None:

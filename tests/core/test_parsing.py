@@ -100,3 +100,8 @@ def test_durations_have_units():
 )
 def test_the_stored_ledger_opens_and_what_cannot_be_read_is_set_aside(stored, spent, set_aside):
     assert parse_ledger(stored) == (spent, set_aside)
+
+
+def test_a_selector_with_many_empty_values_is_refused_without_backtracking():
+    with pytest.raises(ValueError):
+        Selector.parse("a in (" + ", " * 200 + "!)")

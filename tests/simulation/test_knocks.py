@@ -123,7 +123,7 @@ def test_the_pods_and_disks_of_a_node_that_is_deleted_first_are_freed(world, poo
     world.run_for(machine_goes_after + 50)
 
     assert world.steps(pool[0]) == ["delete pod"] * (machine_goes_after < 50) + ["detach"]
-    assert world.leader.controller.view.deleted == set()
+    assert world.leader.controller.view.deleted == {}
 
 
 @pytest.mark.parametrize("successor", [False, True])
@@ -139,7 +139,7 @@ def test_a_deleted_nodes_pods_stay_while_its_machine_lives_or_a_new_node_has_its
         world.stall([world.create(pool[0])])
     world.run_for(290 if successor else 700)
 
-    assert (world.writes, world.leader.controller.view.deleted) == ([], set())
+    assert (world.writes, world.leader.controller.view.deleted) == ([], {})
 
 
 def test_a_node_that_was_drained_before_it_was_deleted_costs_no_read_of_azure(world, pool):

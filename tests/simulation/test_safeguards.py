@@ -90,6 +90,7 @@ def test_a_renewal_between_the_looks_vetoes_the_first(world, pool):
     world.stall([vm])
     until_azure_is_asked(world)
     world.run_for(4)
+    world.network.obstruct(DARK, vm.id)
     world.cluster.renew(vm.hostname)
     world.stall([vm], 0)
     world.run_for(120)

@@ -36,7 +36,7 @@ class View:
     def __init__(self, policy: Policy, now: Callable[[], Now]) -> None:
         self.policy, self.now = policy, now
         self.states: dict[str, NodeState] = {}
-        self.deleted: set[NodeState] = set()  # Nodes that have left, and whose machines are still asked about.
+        self.deleted: dict[NodeState, None] = {}  # Nodes that have left, and whose machines are still asked about.
         self.leases: dict[str, Renewal] = {}
         self.stray_leases: set[str] = set()  # Renewed, though there is no such Node.
         self.on_change: list[Callable[[NodeState], None]] = []  # For each Node that has come, changed or left.
@@ -155,7 +155,7 @@ class View:
 
     def follow(self, state: NodeState) -> NodeState:
         """Goes on with a Node that has been deleted, as a silent one, until `forget`."""
-        self.deleted.add(state)
+        self.deleted[state] = None
         self.update(state, liveness.deleted(state.facts, self.now().steady))
         self._index(state)
         return state
@@ -168,7 +168,7 @@ class View:
         return state
 
     def forget(self, state: NodeState) -> None:
-        self.deleted.discard(state)
+        self.deleted.pop(state, None)
         self._stop_clocks(state)
         self._unindex(state)
         self.agenda.forget(state)

@@ -91,7 +91,7 @@ def _excuse_while_down(world, write, known):
     off = _since_last(down, lambda one: one.state == "going down")
     if not known.has_lasted("going down", down[0], last) and not (off and known.has_lasted("off", off[0], last)):
         return None
-    may_release = last.is_deleting or (world.policy.evict_stopped and last.state != "hibernated")
+    may_release = (world.policy.evict_stopped or any(one.is_deleting for one in reads)) and last.state != "hibernated"
     if write.verb != "taint" and not may_release:
         return None
     if write.own_machine and write.own_machine.id.lower() != machine_id_of(write.node):

@@ -29,12 +29,20 @@ def readings(world, write, since):
 
 
 def _readings_of(world, node, knocked):
-    how, named = knocked.answers[node.name]
-    if how == KUBELET and (named == node.name or named not in world.cluster.last_seen):
+    kubelets = [
+        name
+        for name, (how, named) in knocked.answers.items()
+        if how == KUBELET and not _names_another(world, name, named)
+    ]
+    if node.name in kubelets:
         return {"kubelet"}
-    witnesses = [name for name, answer in knocked.answers.items() if name != node.name and answer == (KUBELET, name)]
+    how, witnesses = knocked.answers[node.name].how, kubelets
     pool = machine_id_of(node).rpartition("/")[0]
     pools = {machine_id_of(world.cluster.last_seen[name]).rpartition("/")[0] for name in witnesses}
     plain = "nothing" if how in (DARK, KUBELET) else "something"
     # Blind is no shelter where the knock was surely witnessed, and "nothing" is no short cut where it was not.
     return {"blind"} if not witnesses else {plain} if pool in pools and world.is_plain else {plain, "blind"}
+
+
+def _names_another(world, name, named):
+    return named != name and named in world.cluster.last_seen
