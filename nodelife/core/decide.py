@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nodelife.core import binding, marks, polling, wording
 from nodelife.core.brakes import BRAKE_REASONS, Brakes
 from nodelife.core.evidence import Unasked
-from nodelife.core.facts import NEVER, Facts, Pulse
+from nodelife.core.facts import Facts, Pulse
 from nodelife.core.model.decision import Action, Decision, Hold, Now, Phase, Setback, Verb
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
@@ -70,7 +70,7 @@ def _held(hold: Hold, facts: Facts, situation: Situation) -> Decision:
         return _polled(replace(decision, outdates_proof=True), Poll(None, hold.until) if ends_first else poll)
     is_waiting = hold.reason in (Reason.HOST_ANSWERS, Reason.KNOCK_BLIND)
     knock_at = polling.next_knock(facts, policy, is_waiting=is_waiting)
-    if knock_at == NEVER and decision.phase is Phase.SETTLED:  # It has yet to get its first knock.
+    if knock_at == polling.AT_ONCE and decision.phase is Phase.SETTLED:  # It has yet to get its first knock.
         decision = replace(decision, phase=Phase.WORKING)
     return _polled(decision, polling.while_silent(facts, policy, situation.watched, hold.until), knock_at)
 

@@ -13,7 +13,7 @@ from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.proof import Inquiry
 
-NEVER = -math.inf
+LONG_AGO = -math.inf
 
 
 class Pulse(Enum):
@@ -50,7 +50,7 @@ class Search:
 @dataclass(frozen=True, slots=True)
 class Identity:
     trust: Trust = Trust.UNVERIFIED
-    distrusted_at: float = NEVER
+    distrusted_at: float = LONG_AGO
     true_id: MachineId | None = None  # Another ID, whose machine has the Node's systemUUID.
 
 
@@ -59,11 +59,11 @@ class Silence:
     """What was gathered since the kubelet last renewed. A sign of life voids all of it."""
 
     late_at: float | None = None
-    began_at: float = NEVER  # When the Node fell silent.
-    asked_from: float = NEVER  # Reads that were asked before this count for nothing.
+    began_at: float = LONG_AGO  # When the Node fell silent.
+    asked_from: float = LONG_AGO  # Reads that were asked before this count for nothing.
     last_sighting: Sighting | None = None  # The last time that Azure showed the machine.
     knocks: tuple[Knock, ...] = ()  # The last two.
-    kubelet_answered_at: float = NEVER
+    kubelet_answered_at: float = LONG_AGO
 
 
 NO_SILENCE = Silence()
@@ -79,7 +79,7 @@ class Facts:
     evidence: Evidence = UNASKED
     identity: Identity = Identity()
     search: Search | None = None
-    ready_lost_at: float = NEVER
+    ready_lost_at: float = LONG_AGO
     is_deleted: bool = False  # The Node has left the cluster, and this is what was last known of it.
 
     @property
@@ -98,7 +98,7 @@ class Facts:
     @property
     def may_be_dead(self) -> bool:
         """It is silent, or it is late and nothing answered a knock."""
-        return self.silence.asked_from > NEVER
+        return self.silence.asked_from > LONG_AGO
 
     @property
     def is_in_question(self) -> bool:

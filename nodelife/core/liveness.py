@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nodelife.core.evidence import UNASKED
-from nodelife.core.facts import NEVER, NO_SILENCE, Facts, Pulse, Silence
+from nodelife.core.facts import LONG_AGO, NO_SILENCE, Facts, Pulse, Silence
 from nodelife.core.model.knock import Heard, Knock
 from nodelife.core.model.node import USUAL_LEASE_SECONDS, Node, Renewal
 from nodelife.core.model.policy import Policy
@@ -22,7 +22,7 @@ def late_and_silent_after(lease_seconds: int | None, policy: Policy) -> tuple[fl
 
 def is_silent_at_first_sight(node: Node, lease: Renewal | None, cluster_time: float) -> bool:
     """This is the only place that trusts a kubelet's clock, and Kubernetes must agree with it."""
-    renewed = parse_timestamp(lease.stamp if lease else None) or NEVER
+    renewed = parse_timestamp(lease.stamp if lease else None) or LONG_AGO
     duration = lease.duration if lease else USUAL_LEASE_SECONDS
     return node.ready in (None, "Unknown") and cluster_time - renewed > duration
 

@@ -1,7 +1,7 @@
 """Takes nodelife's own marks back, and keeps the one for a wrong ID. None of this can disrupt a workload."""
 
 from nodelife.core.evidence import Present, latest_read
-from nodelife.core.facts import NEVER, Facts, Pulse, Trust
+from nodelife.core.facts import LONG_AGO, Facts, Pulse, Trust
 from nodelife.core.model.decision import Action, Decision, Do, Phase, Verb
 from nodelife.core.model.knock import Heard
 from nodelife.core.model.node import SHUTDOWN, WRONG_ID_ANNOTATION, Edit, without_our_marks
@@ -27,7 +27,7 @@ def taking_back(facts: Facts) -> Decision | None:
 def may_be_a_new_machine(facts: Facts) -> bool:
     read = latest_read(facts.evidence)
     decided_at = facts.identity.distrusted_at + _TIME_TO_REPORT_A_NEW_MACHINE
-    return facts.identity.trust is Trust.RETURNED and (read.answered_at if read else NEVER) < decided_at
+    return facts.identity.trust is Trust.RETURNED and (read.answered_at if read else LONG_AGO) < decided_at
 
 
 def lacks_wrong_id_mark(facts: Facts) -> bool:

@@ -1,7 +1,15 @@
 """The one gate. Every write that can disrupt a dead Node's workload needs a Permit, and only `permit` makes one.
 
-There are three sources. The kubelet's Lease says whether the Node is silent. Azure says whether its machine is gone or
-down, in two reads. A knock at the kubelet's port says whether the machine still answers.
+Three sources must agree that the machine is dead:
+
+1. The kubelet has stopped renewing its Lease, so the Node is *silent* (after 15 s; see liveness.py).
+2. Azure says twice that the machine is gone (`Proven`; see proof.py), or that it is off or going down (`Down`).
+3. Two *knocks*, which are TLS handshakes with the kubelet's port, do not speak against that. Each hears one of these:
+
+   kubelet    The handshake completes. The machine is alive, whatever Azure says.
+   something  The connection is refused, or accepted with no handshake. A host is up there.
+   nothing    No connection, while another Node's kubelet does answer. The machine is dark.
+   blind      The knock tells nothing: other kubelets do not answer either, as behind a firewall, or knocks are off.
 """
 
 import math
@@ -10,7 +18,7 @@ from enum import Enum, auto
 
 from nodelife.core.brakes import Brakes
 from nodelife.core.evidence import Down, Proven
-from nodelife.core.facts import NEVER, Facts
+from nodelife.core.facts import Facts
 from nodelife.core.model.answers import Read
 from nodelife.core.model.decision import Hold, Now, Verb
 from nodelife.core.model.knock import Heard, endpoint_of
@@ -19,25 +27,25 @@ from nodelife.core.model.reasons import Reason
 from nodelife.core.proof import KNOCK_LIFETIME, READ_LIFETIME, Witnessed, flaw_in, heard_twice
 
 CAUTIOUS_WAIT = 30.0
-FOREVER = math.inf
+FOREVER, EXPIRED = math.inf, -math.inf
 
 
 class Azure(Enum):
     """What Azure says of the machine."""
 
-    GONE = auto()  # A 404, between two reads that found a witness's machine.
-    GONE_AFTER_A_HANG = auto()  # The same, but it was last seen running when its Node was no longer Ready.
-    GONE_WITHOUT_WITNESS = auto()
-    POWERED_OFF = auto()
-    GOING_DOWN = auto()  # Being deleted or deallocated. That may fail, or take minutes.
+    GONE = auto()  # A 404, while Azure does show the machine of a heartbeating Node, the *witness*.
+    GONE_AFTER_A_HANG = auto()  # The same, but it was running with a dead kubelet, and so was dark while alive.
+    GONE_WITHOUT_WITNESS = auto()  # A 404, and no Node is heartbeating that could show Azure to be right.
+    POWERED_OFF = auto()  # Stopped, deallocated or hibernated.
+    GOING_DOWN = auto()  # Being deleted or deallocated. It may still run, unless it has gone dark.
 
 
 def required_wait(azure: Azure, heard: Heard, policy: Policy) -> float:
-    """For how many seconds Azure must have kept saying so, given what answers the knock."""
+    """For how many seconds Azure must have kept saying so, given what the knocks heard."""
     short, long = policy.confirm_after, policy.unwitnessed_wait  # By default 5 s and 10 minutes.
     kubelet, something, nothing, blind = {
         #                            kubelet  something  nothing        blind
-        Azure.GONE:                 (FOREVER, long,      short,         CAUTIOUS_WAIT),
+        Azure.GONE:                 (FOREVER, long,      short,         CAUTIOUS_WAIT),  # If blind, Ready must be lost.
         Azure.GONE_AFTER_A_HANG:    (FOREVER, long,      CAUTIOUS_WAIT, CAUTIOUS_WAIT),
         Azure.GONE_WITHOUT_WITNESS: (FOREVER, long,      long,          long),
         Azure.POWERED_OFF:          (FOREVER, long,      short,         short),
@@ -48,59 +56,63 @@ def required_wait(azure: Azure, heard: Heard, policy: Policy) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Permit:
-    """Any permit allows the taints. It runs out with the read and the knock that it rests on."""
+    """Any permit allows the shutdown taint for a machine that is off. It expires with its last read and knock."""
 
-    may_release: bool  # To cordon the Node, free its disks and delete its pods.
+    may_release: bool  # To cordon the Node, free its disks, delete its pods and add the out-of-service taint.
     no_delete: Hold | None  # Why the Node itself must stay, or None if it may be deleted.
     read_expires_at: float
     knock_expires_at: float
 
     def valid_until(self, verb: Verb) -> float:
-        is_allowed = self.no_delete is None if verb is Verb.DELETE else self.may_release or verb is Verb.TAINT
-        return min(self.read_expires_at, self.knock_expires_at) if is_allowed else NEVER
+        is_allowed = {Verb.TAINT: True, Verb.DELETE: self.no_delete is None}.get(verb, self.may_release)
+        return min(self.read_expires_at, self.knock_expires_at) if is_allowed else EXPIRED
 
 
 def permit(facts: Facts, policy: Policy, brakes: Brakes, now: Now) -> Permit | Hold:
-    if facts.eligibility.skip:
+    if facts.eligibility.skip:  # It is no Azure machine, or the operator has excluded it.
         return Hold(facts.eligibility.skip.reason)
-    if facts.has_wrong_id:
+    if facts.has_wrong_id:  # Its providerID names another machine than its own, so Azure's answers mean nothing.
         return Hold(Reason.WRONG_ID)
     if not facts.is_silent:
         return Hold(Reason.HEARTBEATING)
-    if now.steady < (old_enough := old_enough_at(facts, policy, now)):
+    if now.steady < (old_enough := old_enough_at(facts, policy, now)):  # Azure may deny a machine that is new.
         return Hold(Reason.TOO_YOUNG, old_enough)
-    if hold := doubt_of_death(facts, policy) or brakes.applied_to(facts.node.uid, now):
+    if hold := doubt_of_death(facts, policy):
+        return hold
+    if hold := brakes.applied_to(facts.node.uid, now):  # The pause, Azure's resource lock or the hourly cap.
         return hold
     evidence = facts.evidence
     assert isinstance(evidence, Proven | Down)
     return Permit(
         may_release=isinstance(evidence, Proven) or _may_release_a_down_machine(evidence, policy),
         no_delete=_reason_to_keep_the_node(facts, policy),
-        read_expires_at=NEVER if evidence.is_outdated else evidence.last.asked_at + READ_LIFETIME,
+        # A read is outdated once it has sat through a brake or another long wait.
+        read_expires_at=EXPIRED if evidence.is_outdated else evidence.last.asked_at + READ_LIFETIME,
         knock_expires_at=facts.silence.knocks[-1].asked_at + KNOCK_LIFETIME if can_knock(facts, policy) else FOREVER,
     )
 
 
 def doubt_of_death(facts: Facts, policy: Policy) -> Hold | None:
     """Applies the table. None means that Azure and the knocks together show the machine to be dead."""
-    if not (answers := _azures_answers(facts, policy)):
+    if not (rows := _rows_that_apply(facts, policy)):
         return Hold(Reason.CHECKING)
     if (heard := heard_twice(facts.silence.knocks) if can_knock(facts, policy) else Heard.BLIND) is None:
         return Hold(Reason.CONFIRMING)
     assert isinstance(facts.evidence, Proven | Down)
-    # What Azure said before the kubelet last answered was false, so that time does not count.
-    enough_at = min(
+    # One row is enough. Its wait begins with Azure's first such answer, or anew when the kubelet last answered.
+    wait_ends_at = min(
         max(first.answered_at, facts.silence.kubelet_answered_at) + required_wait(azure, heard, policy)
-        for azure, first in answers.items()
+        for azure, first in rows.items()
     )
-    if facts.evidence.last.asked_at < enough_at:
-        return Hold(_WAITING_ON[heard], enough_at)
-    if heard is Heard.BLIND and Azure.GONE in answers and facts.node.is_ready:  # Kubernetes stands in for the knock.
+    if facts.evidence.last.asked_at < wait_ends_at:  # Time alone is not enough: Azure must say it again after the wait.
+        return Hold(_WAITING_ON[heard], wait_ends_at)
+    if heard is Heard.BLIND and Azure.GONE in rows and facts.node.is_ready:  # The other 404 rows outlast Ready anyway.
         return Hold(Reason.KNOCK_BLIND)
     return None
 
 
 def old_enough_at(facts: Facts, policy: Policy, now: Now) -> float:
+    """The age is on the API server's clock, and the result on ours."""
     return now.steady + (facts.born + policy.min_node_age - now.cluster)
 
 
@@ -108,8 +120,8 @@ def can_knock(facts: Facts, policy: Policy) -> bool:
     return policy.knock and endpoint_of(facts.node) is not None
 
 
-def _azures_answers(facts: Facts, policy: Policy) -> dict[Azure, Read]:
-    """The rows of the table that apply, each with the read from which it has held."""
+def _rows_that_apply(facts: Facts, policy: Policy) -> dict[Azure, Read]:
+    """Each comes with the first read that said so."""
     match facts.evidence:
         case Proven(proof) if not flaw_in(proof, facts.inquiry(policy)):
             if not isinstance(proof, Witnessed):
@@ -121,29 +133,30 @@ def _azures_answers(facts: Facts, policy: Policy) -> dict[Azure, Read]:
 
 
 def _had_hung(facts: Facts) -> bool:
+    """Whether Azure last showed the machine running, after Kubernetes had stopped calling its Node Ready."""
     seen = facts.silence.last_sighting
     ran_without_kubelet = seen is not None and not seen.machine.is_down and seen.read.answered_at > facts.ready_lost_at
     return ran_without_kubelet and not facts.node.is_ready
 
 
 def _may_release_a_down_machine(evidence: Down, policy: Policy) -> bool:
-    """A hibernated machine wakes with its containers running, so they would be second writers."""
+    """`evict_stopped` is on by default. A hibernated machine wakes with its containers running, as second writers."""
     machine = evidence.sighting.machine
     return (policy.evict_stopped or machine.is_being_deleted) and not machine.hibernated
 
 
 def _reason_to_keep_the_node(facts: Facts, policy: Policy) -> Hold | None:
     evidence, node = facts.evidence, facts.node
-    if not isinstance(evidence, Proven):  # A machine that exists may start again, even after a deletion has begun.
-        return Hold(Reason.MACHINE_STOPPED)
+    if not isinstance(evidence, Proven):  # A machine that exists may run again, even after its deletion has begun.
+        return Hold(Reason.MACHINE_EXISTS)
     if node.is_control_plane and not policy.include_control_plane:
         return Hold(Reason.CONTROL_PLANE)
     if not policy.delete:
         return Hold(Reason.NO_DELETE)
     if node.is_ready:
         return Hold(Reason.STILL_READY)
-    # The proof must be newer than the wait for Ready. A machine that was seen during this silence, and was not being
-    # deleted, may still be there, so its absence must last longer.
+    # The last 404 must be from after Ready was lost. If Azure showed the machine during this silence, and not as
+    # being deleted, it must also have been missing for longer.
     prove_again_at = facts.ready_lost_at
     if (seen := facts.silence.last_sighting) and not seen.machine.is_being_deleted:
         prove_again_at = max(prove_again_at, evidence.proof.first.read.answered_at + CAUTIOUS_WAIT)

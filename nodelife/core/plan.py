@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nodelife.core.backoff import doubling
-from nodelife.core.facts import NEVER, Facts
+from nodelife.core.facts import LONG_AGO, Facts
 from nodelife.core.model.decision import Do, Setback, Verb
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, cordon, retaint
 from nodelife.core.model.pod import Pod
@@ -39,7 +39,7 @@ class PodList:
 class Progress:
     """How far the release has come. None of it is stored: the next leader starts from the state of the cluster."""
 
-    list_again_after: float = NEVER  # Pods may have come until the cordon was set.
+    list_again_after: float = LONG_AGO  # Pods may have come until the cordon was set.
     pods: PodList | None = None
     tainted_at: float | None = None  # Since when the Node has had the out-of-service taint.
     was_deleted_by_us: bool = False
@@ -68,7 +68,7 @@ NOTHING_TO_RELEASE = Progress(pods=PodList(math.inf, math.inf, math.inf, 1))
 
 class Next(NamedTuple):
     do: Do
-    due: float = NEVER
+    due: float = LONG_AGO
 
 
 def plan(
@@ -109,7 +109,7 @@ def _steps(
         yield _once_empty(taint, progress.pods, setbacks, now) if releases and progress.pods else Next(taint)
     if may_delete and not releases:  # Kubernetes frees the disks then, and only while the tainted Node is there.
         tainted_at = progress.tainted_at or facts.silence.began_at
-        detached_at = max(tainted_at, facts.ready_lost_at) + policy.detach_wait if node.volumes else NEVER
+        detached_at = max(tainted_at, facts.ready_lost_at) + policy.detach_wait if node.volumes else LONG_AGO
         yield Next(Do(Verb.DELETE), max(tainted_at + TAINT_STANDS, detached_at))
 
 

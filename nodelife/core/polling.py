@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nodelife.core.backoff import FIRST_DELAY, doubling
 from nodelife.core.evidence import Down, Present, Proven, Sighting, Suspected, Unasked, latest_read
-from nodelife.core.facts import NEVER, Facts, Trust
+from nodelife.core.facts import LONG_AGO, Facts, Trust
 from nodelife.core.model.answers import Priority
 from nodelife.core.model.decision import Ask, Question
 from nodelife.core.model.knock import Heard
@@ -12,6 +12,7 @@ from nodelife.core.model.policy import Policy
 from nodelife.core.permit import FOREVER, can_knock
 from nodelife.core.proof import KNOCKS_APART, flaw_in, heard_twice
 
+AT_ONCE = LONG_AGO
 WATCH_INTERVAL = 15.0
 _WATCHING_READS_A_SECOND = 2
 _LONGEST_WAIT_IN_AN_ABSENCE = 60.0
@@ -88,7 +89,7 @@ def next_knock(facts: Facts, policy: Policy, *, is_writing: bool = False, is_wai
     if (not facts.is_silent and silence.late_at is None) or not can_knock(facts, policy):
         return None
     if not knocks:
-        return NEVER
+        return AT_ONCE
     last, read = knocks[-1], latest_read(facts.evidence)
     soonest = last.asked_at + KNOCKS_APART + 0.001
     seems_dead = facts.seems_gone or isinstance(facts.evidence, Down)

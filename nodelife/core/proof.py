@@ -1,4 +1,9 @@
-"""What counts as proof that a machine is gone. A proof holds the reads themselves, so anyone can check it."""
+"""What counts as proof that a machine is gone. A proof holds the reads themselves, so anyone can check it.
+
+The *first look* is any read that misses the machine, usually a list, and only raises a suspicion. A *second look* is an
+uncached read of its exact ID. Azure's 404 is sometimes false, so a second look counts only in a *round*: between two
+reads that find the machine of a *witness*, which is another Node whose kubelet is heartbeating.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +19,12 @@ WITNESS_WINDOW = 2.0  # The second look starts within this long of the first wit
 LONGEST_GAP_TO_WITNESS = 5.0  # The second witness read starts within this long of the second look's answer.
 LONGEST_GAP_IN_AN_ABSENCE = 150.0  # Time in which Azure gave no answer shows no absence.
 KNOCKS_APART = 2.0
-_CAUTION = (Heard.KUBELET, Heard.SOMETHING, Heard.BLIND, Heard.NOTHING)  # The most cautious answer first.
+_CAUTION = (
+    Heard.KUBELET,
+    Heard.SOMETHING,
+    Heard.BLIND,
+    Heard.NOTHING,
+)  # Those that make nodelife wait longer come first.
 READ_LIFETIME, KNOCK_LIFETIME = 120.0, 10.0  # Nothing is written on an older answer.
 
 
@@ -55,6 +65,7 @@ class Lasting:
 
     @property
     def second(self) -> Gone:
+        """The latest of the second looks."""
         return self.looks[-1]
 
 
@@ -119,6 +130,7 @@ def continues_absence(earlier: Gone, later: Gone) -> bool:
 
 
 def _is_first_look(look: Gone, inquiry: Inquiry) -> bool:
+    """A list gives the answer `Gone` only for a machine that it lacks, so here a list with the status 200 will do."""
     read, machine_id = look.read, inquiry.machine_id
     if read.is_about(machine_id.scope.list_id):
         missed_it = read.status == 200 or _is_not_found(read)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nodelife.core import identity
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.evidence import UNASKED, Down, Observation, Present, Proven, learn, sighting_in
-from nodelife.core.facts import Facts, Identity, Pulse, Search, Trust
+from nodelife.core.facts import NO_SILENCE, Facts, Identity, Pulse, Search, Trust
 from nodelife.core.liveness import alive, without_evidence
 from nodelife.core.model.decision import Now
 from nodelife.core.model.node import Node
@@ -27,6 +27,8 @@ def met(node: Node, policy: Policy, now: Now) -> Facts:
 
 
 def renewed(facts: Facts, now: float, *, is_seen_live: bool, uuids_are_vm_ids: bool) -> Facts:
+    if facts.pulse is Pulse.RENEWING and facts.silence is NO_SILENCE and facts.identity.trust is Trust.VERIFIED:
+        return facts  # Hundreds of renewals a second tell nothing new.
     facts = identity.after_renewal(facts, now, is_seen_live=is_seen_live, uuids_are_vm_ids=uuids_are_vm_ids)
     may_predate_the_proof = facts.identity.trust is Trust.PRESUMED_GONE
     return alive(facts, Pulse.UNHEARD if may_predate_the_proof else Pulse.RENEWING)

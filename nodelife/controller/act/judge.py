@@ -41,7 +41,7 @@ class Judge:
         setbacks = self.backoff.setbacks_of(state, now.steady)
         try:
             return decide(
-                state.facts, Situation(view.policy, self.brakes, now, state.progress, setbacks, len(view.watched))
+                state.facts, Situation(view.policy, self.brakes, now, state.progress, setbacks, len(view.index.watched))
             )
         except Exception as error:  # A fault in our own code holds this Node, and no other.
             message, due = self._describe_fault(error), now.steady + REST_AFTER_A_FAULT

@@ -56,7 +56,7 @@ class NodeWrites:
         elif (permit := self._judge.permit(state)) is None:
             raise NotSent
         elif step.edit:
-            yield from self._writer.mark(permit, state, step.verb, step.edit)
+            yield from self._writer.mark(permit, state, step.edit)
         elif step.verb is Verb.FREE_DISKS:
             yield from self._writer.free_disks(permit, state)
         elif step.verb is Verb.DETACH:

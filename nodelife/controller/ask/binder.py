@@ -25,7 +25,7 @@ def bind_by_uuid(
 ) -> Task[None]:
     while True:
         now = tasks.clock()
-        searches = {state: state.facts.search for state in view.unbound if not state.facts.is_silent}
+        searches = {state: state.facts.search for state in view.index.unbound if not state.facts.is_silent}
         due = {state: search for state, search in searches.items() if search and search.due <= now}
         if not is_deciding() or not any(state.facts.pulse is Pulse.RENEWING for state in due):
             yield from sleep_until(now + _IDLE)

@@ -68,7 +68,7 @@ class Denials:
     def review(self) -> None:
         view, now = self._view, self._view.now().steady
         for circle, denial in list(self._denials.items()):
-            left = [witness for witness in denial.witnesses if witness in view.witnesses]
+            left = [witness for witness in denial.witnesses if witness in view.index.witnesses]
             has_renewed = any(one.facts.pulse is Pulse.RENEWING and one.heard_at > denial.at for one in left)
             if not left or now > self._retry_at(denial) + _LONGEST_WAIT:
                 self.lift(circle)

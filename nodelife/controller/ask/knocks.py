@@ -39,19 +39,19 @@ class Knocks:
 
     def try_new_scopes(self) -> None:
         """Tries one kubelet of each scale set or group, so that it is known whether its silence will mean anything."""
-        untried = self._view.witnesses.never_knocked
+        untried = self._view.index.witnesses.never_knocked
         if untried and self._view.policy.knock and self._room() > 0:
             witnesses = {}
             for scope in list(islice(untried, _MOST_SCOPES_IN_A_BATCH)):
                 del untried[scope]
-                witnesses[scope] = list(islice(filter(self._can_answer, self._view.witnesses.within(scope)), 1))
+                witnesses[scope] = list(islice(filter(self._can_answer, self._view.index.witnesses.within(scope)), 1))
             self._tasks.spawn(self._knock([], witnesses))
 
     def _room(self) -> int:
         return _MOST_SOCKETS - self._sockets if self._batches < width_of(KNOCKS) else 0
 
     def _witnesses_for(self, scope: Scope) -> list[NodeState]:
-        witnesses = self._view.witnesses
+        witnesses = self._view.index.witnesses
 
         def qualifies(state: NodeState) -> bool:
             own = state.machine_id.scope
@@ -83,14 +83,14 @@ class Knocks:
         for state, scope in scopes.items():
             if state in reply_of and state.heard_at <= asked_at and endpoint_of(state.node) == endpoints[state]:
                 is_witnessed = any(witness in answering for witness in witnesses[scope])
-                heard, detail = _counted(reply_of[state], is_witnessed, scope in view.witnesses.out_of_reach)
+                heard, detail = _counted(reply_of[state], is_witnessed, scope in view.index.witnesses.out_of_reach)
                 self._metrics.knocks.labels(heard).inc()
                 view.update(state, liveness.knocked(state.facts, Knock(heard, detail, asked_at, clock())))
         view.agenda.end(Work.KNOCKING, states)
 
     def _learn_reach(self, asked: list[NodeState], answering: list[NodeState], asked_at: float) -> None:
         """A witness that did not answer may just have died. Its scope is out of reach only if it goes on renewing."""
-        witnesses = self._view.witnesses
+        witnesses = self._view.index.witnesses
         reached = {witness.machine_id.scope for witness in answering if witness in witnesses}
         witnesses.out_of_reach -= reached
         for witness in filter(witnesses.__contains__, asked):

@@ -64,7 +64,7 @@ class Lookups:
             self._true_ids.check(states)
         if not unanswered:
             return
-        silent = view.silent.within(scope)
+        silent = view.index.silent.within(scope)
         asking = len(unanswered)
         if priority is not Priority.BACKGROUND:
             asking = max(asking, sum(map(_would_use_a_list, silent)))
@@ -72,7 +72,7 @@ class Lookups:
         is_urgent = priority is Priority.FIRST_LOOK and all(
             state.facts.identity.trust is Trust.VERIFIED for state in unanswered
         )
-        size = view.witnesses.count(scope) + len(silent)
+        size = view.index.witnesses.count(scope) + len(silent)
         if self._lookup.way(scope, asking, priority, size=size, is_urgent=is_urgent) is Way.EXACT:
             for state in unanswered:
                 self._view.agenda.enqueue(state, Ask(Question.EXACT, priority))
@@ -121,7 +121,7 @@ class Lookups:
 
     def _apply_to_other_silent_nodes(self, listing: Listing) -> None:
         """Applies a fresh list to the Nodes that it contradicts, so that they need not wait for their next check."""
-        for state in self._view.silent.within(listing.scope):
+        for state in self._view.index.silent.within(listing.scope):
             answer = listing.answer_for(state.machine_id)
             if not (isinstance(answer, Exists) and sighting_in(state.facts.evidence)):
                 self._record(state, answer)

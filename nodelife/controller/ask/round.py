@@ -74,7 +74,7 @@ class Round:
 
     def _witness_before(self, circle: Circle) -> Task[tuple[NodeState, Witness] | None]:
         answers: dict[NodeState, Answer] = {}
-        for state, machine_id in [(state, state.machine_id) for state in self._view.witnesses.choose(circle)]:
+        for state, machine_id in [(state, state.machine_id) for state in self._view.index.witnesses.choose(circle)]:
             answer = answers[state] = yield from self._ask_witness(state, machine_id, self._unread, finishing=False)
             if isinstance(answer, Exists | Gone) and opens_a_round(
                 witness := Witness(state.node.name, machine_id, answer.read)
@@ -124,7 +124,7 @@ class Round:
                 view.observe(state, UnwitnessedLook(answer))
         if isinstance(answer, Gone) and answer.whole_scale_set and target.machine_id:
             self._missing_scale_sets.add(target.scope)
-            for state in view.silent.within(target.scope):
+            for state in view.index.silent.within(target.scope):
                 view.observe(state, ScaleSetSeen(exists=False))
         if isinstance(answer, Gone) and self._circle:
             if not self._absent:
@@ -208,7 +208,7 @@ class Round:
         """A kubelet may have come back during the round."""
         if self._priority is Priority.BACKGROUND:
             return False
-        nearest = self._view.witnesses.nearest(scope)
+        nearest = self._view.index.witnesses.nearest(scope)
         return nearest is not None and (self._circle is None or nearest.distance < self._circle.distance)
 
     def _hand_back_at(self, moment: float) -> Task[None]:

@@ -50,9 +50,9 @@ class Rounds:
         self._denials.review()
         view = self._view
         for scope in list(self._unwitnessed):
-            if view.witnesses.nearest(scope) or not view.silent.first(scope):
+            if view.index.witnesses.nearest(scope) or not view.index.silent.first(scope):
                 del self._unwitnessed[scope]
-                for state in view.silent.within(scope):
+                for state in view.index.silent.within(scope):
                     if (suspicion := suspicion_in(state.facts.evidence)) and suspicion.unwitnessed:
                         view.observe(state, NewWitness())
 
@@ -76,7 +76,7 @@ class Rounds:
                 self._begin(key, circle, [state for scope in scopes for state in queue.within(scope)], priority)
 
     def _circle_for(self, scope: Scope, priority: Priority) -> Circle | None:
-        witnesses = self._view.witnesses
+        witnesses = self._view.index.witnesses
         if priority is Priority.BACKGROUND:  # The Nodes whose IDs are in doubt cannot vouch for each other.
             return witnesses.nearest(scope, lambda state: not state.facts.is_doubted)
         return witnesses.nearest(scope)

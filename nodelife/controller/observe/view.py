@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from enum import StrEnum
+from functools import lru_cache, partial
 
 from nodelife.controller import setbacks
-from nodelife.controller.agenda import Agenda, by_scope
+from nodelife.controller.agenda import Agenda
 from nodelife.controller.observe.clocks import Clocks
+from nodelife.controller.observe.index import Index
 from nodelife.controller.observe.pretence import carried_over
-from nodelife.controller.observe.witnesses import Witnesses
 from nodelife.controller.state import NO_PROGRESS, NodeState
 from nodelife.core import liveness, updates
 from nodelife.core.evidence import NewWitness, Observation, Proven
@@ -21,7 +22,6 @@ from nodelife.core.model.machine import vm_ids_for
 from nodelife.core.model.node import OUT_OF_SERVICE, Node, Renewal
 from nodelife.core.model.policy import Policy
 from nodelife.core.plan import NOTHING_TO_RELEASE
-from nodelife.core.polling import is_watched
 
 _READS_KEPT = 12
 _MOST_LATE_NODES = 100  # More than that points to the watch or the API server, not to the machines.
@@ -40,14 +40,10 @@ class View:
         self.leases: dict[str, Renewal] = {}
         self.stray_leases: set[str] = set()  # Renewed, though there is no such Node.
         self.on_change: list[Callable[[NodeState], None]] = []  # For each Node that has come, changed or left.
-        # Indexes, which `update` keeps current.
-        self.agenda, self.witnesses = Agenda(), Witnesses()
+        self.agenda, self.index = Agenda(), Index()
         self.until_late, self.until_silent = Clocks(), Clocks()
-        self.silent = by_scope()  # Without those that are skipped.
-        self.doubted: dict[NodeState, None] = {}  # Their machine seems gone, or their ID is wrong.
-        self.watched: set[NodeState] = set()
-        self.unbound: dict[NodeState, None] = {}
         self._uuids_are_vm_ids = False  # Some Node's systemUUID has been found to be its machine's vmId.
+        self._late_and_silent_after = lru_cache(64)(partial(liveness.late_and_silent_after, policy=policy))
         self._behind = set(Feed)
         self._saw_outage = False
         self._first_met_at = math.inf
@@ -72,9 +68,7 @@ class View:
         old, state.facts = state.facts, facts
         if facts is old or not self.has(state):
             return
-        has_moved = facts.is_silent != old.is_silent or facts.eligibility != old.eligibility
-        if has_moved or _indexed_by(facts) != _indexed_by(old):
-            self._index(state)
+        self.index.file(state, old)
         if facts.is_silent != old.is_silent:
             state.progress, state.attachments, state.pod_failures, state.missed_a_knock = NO_PROGRESS, (), None, False
             state.write_setbacks.clear()
@@ -157,7 +151,7 @@ class View:
         """Goes on with a Node that has been deleted, as a silent one, until `forget`."""
         self.deleted[state] = None
         self.update(state, liveness.deleted(state.facts, self.now().steady))
-        self._index(state)
+        self.index.file(state)
         return state
 
     def inquire(self, node: Node) -> NodeState:
@@ -170,7 +164,7 @@ class View:
     def forget(self, state: NodeState) -> None:
         self.deleted.pop(state, None)
         self._stop_clocks(state)
-        self._unindex(state)
+        self.index.discard(state)
         self.agenda.forget(state)
 
     # Heartbeats.
@@ -197,9 +191,9 @@ class View:
         elif previous is None:  # Seeing a Lease for the first time is not a renewal.
             self._judge_at_first_sight(state)
         else:
-            if state.missed_a_knock and state in self.witnesses:
+            if state.missed_a_knock and state in self.index.witnesses:
                 state.missed_a_knock = False
-                self.witnesses.out_of_reach.add(state.machine_id.scope)
+                self.index.witnesses.out_of_reach.add(state.machine_id.scope)
             facts = updates.renewed(state.facts, at, is_seen_live=is_seen_live, uuids_are_vm_ids=self._uuids_are_vm_ids)
             self.update(state, facts)
             self._restart_clocks(state, at)
@@ -236,7 +230,7 @@ class View:
         if state is None:
             state = self.states[node.name] = NodeState(updates.met(node, self.policy, now), now.steady)
             self.stray_leases.discard(node.name)
-            self._index(state)
+            self.index.file(state)
             self._judge_at_first_sight(state)
             self.agenda.touch(state)
             self._tell(state)
@@ -272,7 +266,7 @@ class View:
     def _reopen_proofs(self, returned: NodeState) -> None:
         """One proof has just turned out wrong, and its Node can now be a witness for the others."""
         machine_id = returned.facts.eligibility.machine_id
-        for state in self.silent.all() if machine_id else ():
+        for state in self.index.silent.all() if machine_id else ():
             is_near = machine_id and state.machine_id.scope.subscription == machine_id.scope.subscription
             if is_near and isinstance(state.facts.evidence, Proven):
                 self.observe(state, NewWitness())
@@ -299,7 +293,7 @@ class View:
 
     def _allowed(self, state: NodeState) -> tuple[float, float]:
         lease = self.leases.get(state.node.name)
-        return liveness.late_and_silent_after(lease and lease.duration, self.policy)
+        return self._late_and_silent_after(lease and lease.duration)
 
     def _restart_clocks(self, state: NodeState, at: float) -> None:
         state.heard_at = at
@@ -309,33 +303,6 @@ class View:
     def _stop_clocks(self, state: NodeState) -> None:
         self.until_late.stop(state)
         self.until_silent.stop(state)
-
-    def _index(self, state: NodeState) -> None:
-        self._unindex(state)
-        facts = state.facts
-        if not facts.is_silent and facts.eligibility.may_witness:
-            self.witnesses.add(state)
-        elif facts.is_silent and not facts.eligibility.skip:
-            self.silent.add(state)
-            if facts.seems_gone:
-                self.witnesses.add_suspect(state)
-        if facts.is_doubted:
-            self.doubted[state] = None
-        if is_watched(facts):
-            self.watched.add(state)
-        if facts.search:
-            self.unbound[state] = None
-
-    def _unindex(self, state: NodeState) -> None:
-        self.witnesses.discard(state)
-        self.silent.discard(state)
-        self.watched.discard(state)
-        self.doubted.pop(state, None)
-        self.unbound.pop(state, None)
-
-
-def _indexed_by(facts: Facts) -> tuple[bool, ...]:
-    return facts.has_wrong_id, facts.seems_gone, is_watched(facts), facts.search is not None
 
 
 def _is_outdated(version: str, known: str) -> bool:

@@ -1,0 +1,46 @@
+"""The Nodes by what is known of them, so that no part has to pass over all of them."""
+
+from nodelife.controller.agenda import by_scope
+from nodelife.controller.observe.witnesses import Witnesses
+from nodelife.controller.state import NodeState
+from nodelife.core.facts import Facts
+from nodelife.core.polling import is_watched
+
+
+class Index:
+    def __init__(self) -> None:
+        self.witnesses = Witnesses()
+        self.silent = by_scope()  # Without those that are skipped.
+        self.doubted: dict[NodeState, None] = {}  # Their machine seems gone, or their ID is wrong.
+        self.watched: set[NodeState] = set()  # They share the reads for frequent checks.
+        self.unbound: dict[NodeState, None] = {}
+
+    def file(self, state: NodeState, old: Facts | None = None) -> None:
+        """Puts the Node where it belongs now. With its `old` facts, nothing is done unless that has changed."""
+        facts = state.facts
+        if old and _filed_by(old) == _filed_by(facts):
+            return
+        self.discard(state)
+        if not facts.is_silent and facts.eligibility.may_witness:
+            self.witnesses.add(state)
+        elif facts.is_silent and not facts.eligibility.skip:
+            self.silent.add(state)
+            if facts.seems_gone:
+                self.witnesses.add_suspect(state)
+        if facts.is_doubted:
+            self.doubted[state] = None
+        if is_watched(facts):
+            self.watched.add(state)
+        if facts.search:
+            self.unbound[state] = None
+
+    def discard(self, state: NodeState) -> None:
+        self.witnesses.discard(state)
+        self.silent.discard(state)
+        self.watched.discard(state)
+        self.doubted.pop(state, None)
+        self.unbound.pop(state, None)
+
+
+def _filed_by(facts: Facts) -> tuple[object, ...]:
+    return facts.is_silent, facts.eligibility, facts.has_wrong_id, facts.seems_gone, is_watched(facts), not facts.search
