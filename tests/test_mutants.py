@@ -30,7 +30,7 @@ MUTANTS = {
     "slow_kubelet": [("core/liveness.py", "period = (lease_seconds or 0) /", "period = 0 /")],
     "minimum_age": [("core/permit.py", "facts.born + policy.min_node_age", "facts.born")],
     "system_uuid": [("core/updates.py", "facts, born=now.cluster,", "facts,")],
-    "same_name": [("core/updates.py", "known.uid == seen.uid", "True")],
+    "same_name": [("controller/observe/view.py", "state.node.uid != node.uid", "False")],
     "proof_after_the_wait": [("core/permit.py", "prove_again_at = facts.ready_lost_at", "prove_again_at = EXPIRED")],
     "thirty_seconds": [("core/permit.py", "return ran_without_kubelet and not facts.node.is_ready", "return False")],
     "seen_stopped": [("core/permit.py", "and not seen.machine.is_being_deleted:", "and False:")],
@@ -53,6 +53,7 @@ MUTANTS = {
         ("core/proof.py", "len(answers) == 2 and", "len(knocks) == 2 and"),
     ],
     "fresh_knock": [("core/proof.py", "KNOCK_LIFETIME = 120.0, 10.0", "KNOCK_LIFETIME = 120.0, 1000.0")],
+    "held_by_a_knock": [("core/decide.py", "    if is_waiting:\n", "    if False:\n")],
     "by_the_vm_id": [("core/identity.py", "if is_anothers(sighting.machine, facts.node):", "if False:")],
     "same_id": [
         ("core/proof.py", "if before.machine_id == inquiry.machine_id:", "if False:"),

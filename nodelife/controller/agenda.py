@@ -111,6 +111,7 @@ class Agenda:
             self._set_timer(state, decision.knock_at)
         elif state not in self._under_way[Work.KNOCKING]:
             self.knocks[state] = None
+        self._set_timer(state, decision.decide_again_at and max(decision.decide_again_at, now + _SHORTEST_WAIT))
         step = decision.step
         if not decision.is_due(now):
             self._set_timer(state, decision.due)

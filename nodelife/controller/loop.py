@@ -9,6 +9,7 @@ from nodelife.azure.compute import Compute
 from nodelife.azure.lookup import Lookup
 from nodelife.controller.act.actor import Actor
 from nodelife.controller.act.cap import Cap, Leadership
+from nodelife.controller.act.disk_lists import DiskLists
 from nodelife.controller.act.dry_run import DryRun
 from nodelife.controller.act.events import Events
 from nodelife.controller.act.fence import Fence
@@ -93,6 +94,8 @@ class Controller:
         if self.view.synced:
             self.heartbeats.start()
             due = self.heartbeats.next_due()
+            if self.view.policy.verify_ids:  # A standby too must know which pools its knocks reach.
+                self._knocks.try_new_scopes()
         if is_leading := self.fence.term is not None:
             self._led_at = now
             self._decide()
@@ -108,6 +111,7 @@ class Controller:
     def _assemble_actor(self) -> Actor:
         tasks, view, journal, judge, reader = self.tasks, self.view, self.journal, self.judge, self._servers.reader
         cluster = self._servers.writer or DryRun(reader.pods, tasks.clock)
+        list_pods = cluster.pods if isinstance(cluster, DryRun) else reader.pods
         writer = Writer(cluster, self.fence, view)
         queue = WriteQueue(tasks, view, judge, self.fence, self._true_ids.check)
         return Actor(
@@ -115,7 +119,7 @@ class Controller:
             self.fence,
             queue,
             NodeWrites(view, journal, judge, writer, self.heartbeats),
-            PodLists(tasks, view, journal, reader, cluster.pods if isinstance(cluster, DryRun) else reader.pods),
+            PodLists(tasks, journal, list_pods, DiskLists(tasks, journal, reader)),
             PodDeletions(tasks.clock, journal, judge, writer, queue),
             Events(tasks, journal, writer),
         )
@@ -136,8 +140,6 @@ class Controller:
         if self.actor.stopping or not self.view.tells_silence:
             return
         view = self.view
-        if view.synced and view.policy.verify_ids:
-            self._knocks.try_new_scopes()
         if not view.agenda.has_queued:
             self._urgent_since = math.inf
             return

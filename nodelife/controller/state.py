@@ -65,7 +65,8 @@ class NodeState:
 
     # Writing.
     progress: Progress = NO_PROGRESS
-    attachments: tuple[Attachment, ...] = ()
+    disks: tuple[str, ...] = ()  # Those that were attached when its release began.
+    attachments: tuple[Attachment, ...] | None = None  # Those to delete, once the Node has gone and they are listed.
     clearance: Clearance = field(default=Clearance(-math.inf, -1))
     write_setbacks: dict[Verb, Setback] = field(default_factory=dict)
     pod_failures: dict[str, int] | None = None  # By the pod's UID.

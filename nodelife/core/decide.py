@@ -9,6 +9,7 @@ from nodelife.core.brakes import BRAKE_REASONS, Brakes
 from nodelife.core.evidence import Unasked
 from nodelife.core.facts import Facts, Pulse
 from nodelife.core.model.decision import Action, Decision, Hold, Now, Phase, Setback, Verb
+from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.permit import Permit, old_enough_at, permit
@@ -31,32 +32,33 @@ class Situation(NamedTuple):
 
 
 def decide(facts: Facts, situation: Situation) -> Decision:
+    """Tidying our own marks comes first. While that is being refused, the checks of a silent Node go on."""
+    if (tidying := marks.tidying(facts)) is None:
+        return _judged(facts, situation)
+    setback, now = situation.setbacks.get(tidying.verb or Verb.MARK), situation.now.steady
+    if not (facts.is_silent and setback and now < setback.retry_at):
+        return tidying
+    other = _judged(facts, situation)
+    if other.step and other.is_due(now):
+        return replace(other, decide_again_at=setback.retry_at)
+    return replace(tidying, knock_at=other.knock_at, decide_again_at=other.due)
+
+
+def _judged(facts: Facts, situation: Situation) -> Decision:
     policy, now = situation.policy, situation.now
-    if taking_back := marks.taking_back(facts):
-        return taking_back
     if facts.eligibility.skip:
         return binding.skipped(facts, facts.eligibility.skip)
-    if facts.has_wrong_id:
-        return _under_a_wrong_id(facts, policy)
-    if facts.node.is_marked_wrong and not facts.is_deleted:
-        message = f"The wrong-ID mark no longer applies to {facts.machine_id}."
-        return Decision(Action.KEEP, Reason.MACHINE_EXISTS, message, Phase.WORKING, marks.UNMARK_WRONG)
+    if facts.has_wrong_id:  # It is held, and Azure is asked with backoff until it shows the machine.
+        is_unsure = isinstance(facts.evidence, Unasked) or marks.may_be_a_new_machine(facts)
+        reason, phase = (Reason.CHECKING, Phase.WORKING) if is_unsure else (Reason.WRONG_ID, Phase.STUCK)
+        held = Decision(Action.HOLD, reason, wording.wrong_id(facts), phase)
+        return _polled(held, polling.under_a_wrong_id(facts, policy))
     if not facts.is_silent:
         decision = _HEARTBEATING if facts.pulse is Pulse.RENEWING else _LISTENING
         poll = polling.while_heartbeating(facts, policy, old_enough_at(facts, policy, now))
         return _polled(decision, poll, polling.next_knock(facts, policy))
     verdict = permit(facts, policy, situation.brakes, now)
     return _held(verdict, facts, situation) if isinstance(verdict, Hold) else _permitted(verdict, facts, situation)
-
-
-def _under_a_wrong_id(facts: Facts, policy: Policy) -> Decision:
-    """Holds the Node, and asks with backoff until Azure shows its machine."""
-    message = wording.wrong_id(facts)
-    if marks.lacks_wrong_id_mark(facts):
-        return Decision(Action.HOLD, Reason.WRONG_ID, message, Phase.WORKING, marks.MARK_WRONG)
-    is_unsure = isinstance(facts.evidence, Unasked) or marks.may_be_a_new_machine(facts)
-    reason, phase = (Reason.CHECKING, Phase.WORKING) if is_unsure else (Reason.WRONG_ID, Phase.STUCK)
-    return _polled(Decision(Action.HOLD, reason, message, phase), polling.under_a_wrong_id(facts, policy))
 
 
 def _held(hold: Hold, facts: Facts, situation: Situation) -> Decision:
@@ -70,6 +72,8 @@ def _held(hold: Hold, facts: Facts, situation: Situation) -> Decision:
         return _polled(replace(decision, outdates_proof=True), Poll(None, hold.until) if ends_first else poll)
     is_waiting = hold.reason in (Reason.HOST_ANSWERS, Reason.KNOCK_BLIND)
     knock_at = polling.next_knock(facts, policy, is_waiting=is_waiting)
+    if is_waiting:
+        decision = replace(decision, outdates_proof=True)
     if knock_at == polling.AT_ONCE and decision.phase is Phase.SETTLED:  # It has yet to get its first knock.
         decision = replace(decision, phase=Phase.WORKING)
     return _polled(decision, polling.while_silent(facts, policy, situation.watched, hold.until), knock_at)
@@ -87,14 +91,22 @@ def _permitted(granted: Permit, facts: Facts, situation: Situation) -> Decision:
 def _stepping(step: Next, granted: Permit, facts: Facts, situation: Situation) -> Decision:
     policy, now = situation.policy, situation.now.steady
     reason, text = wording.grounds(facts)
-    action = Action.DELETE if granted.no_delete is None else Action.EVICT if granted.may_release else Action.TAINT
+    action = (
+        Action.DELETE
+        if granted.no_delete is None
+        else Action.EVICT
+        if OUT_OF_SERVICE in granted.taints
+        else Action.TAINT
+    )
     decision = Decision(action, reason, f"{text}.", Phase.WORKING)
+    check = polling.while_silent(facts, policy, situation.watched, _prove_again_at(granted, facts, situation))
+    is_retry = (setback := situation.setbacks.get(step.do.verb)) is not None and setback.is_refusal
+    if (step.due > now or is_retry) and check.due is not None and check.due <= now:  # A retry may hang, and can wait.
+        return _polled(decision, check)
     if step.due > now:
         if step.do.verb is Verb.DELETE and facts.node.volumes and not policy.release:
             decision = wording.waiting_for_disks(facts)
-        poll = polling.while_silent(facts, policy, situation.watched, _prove_again_at(granted, facts, situation))
-        is_check_due = poll.due is not None and poll.due <= now
-        return _polled(decision, poll) if is_check_due else replace(decision, step=step.do, due=step.due)
+        return replace(decision, step=step.do, due=step.due, decide_again_at=check.due)
     knock_at = polling.next_knock(facts, policy, is_writing=True)
     if now <= granted.valid_until(step.do.verb):
         return replace(decision, step=step.do, knock_at=knock_at)

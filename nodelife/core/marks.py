@@ -6,19 +6,36 @@ from nodelife.core.model.decision import Action, Decision, Do, Phase, Verb
 from nodelife.core.model.knock import Heard
 from nodelife.core.model.node import SHUTDOWN, WRONG_ID_ANNOTATION, Edit, without_our_marks
 from nodelife.core.model.reasons import Reason
+from nodelife.core.wording import wrong_id
 
 _TIME_TO_REPORT_A_NEW_MACHINE = 4.0  # A new kubelet may renew the Lease before it reports its systemUUID.
 
-MARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: "true"}))
-UNMARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: None}))
+_MARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: "true"}))
+_UNMARK_WRONG = Do(Verb.MARK, Edit(None, {WRONG_ID_ANNOTATION: None}))
 
 
-def taking_back(facts: Facts) -> Decision | None:
+def tidying(facts: Facts) -> Decision | None:
+    if facts.is_deleted:
+        return None
+    if (taking_back := _taking_back(facts)) or facts.eligibility.skip:
+        return taking_back
+    if facts.has_wrong_id:
+        # The mark makes the hold outlive this process. Where verification found the ID wrong, it waits for a silence.
+        is_due = facts.is_silent or (facts.identity.trust is Trust.RETURNED and not may_be_a_new_machine(facts))
+        if is_due and not facts.node.is_marked_wrong:
+            return Decision(Action.HOLD, Reason.WRONG_ID, wrong_id(facts), Phase.WORKING, _MARK_WRONG)
+    elif facts.node.is_marked_wrong:
+        message = f"The wrong-ID mark no longer applies to {facts.machine_id}."
+        return Decision(Action.KEEP, Reason.MACHINE_EXISTS, message, Phase.WORKING, _UNMARK_WRONG)
+    return None
+
+
+def _taking_back(facts: Facts) -> Decision | None:
     """A Ready, heartbeating Node also loses a shutdown taint that someone else added."""
     node = facts.node
     is_back = facts.pulse is Pulse.RENEWING
     is_wrongly_shut_down = is_back and node.is_ready and SHUTDOWN in node.taints and not facts.eligibility.skip
-    if facts.is_deleted or not (node.has_our_marks or is_wrongly_shut_down) or not (why := _sign_of_life(facts)):
+    if not (node.has_our_marks or is_wrongly_shut_down) or not (why := _sign_of_life(facts)):
         return None
     edit = without_our_marks(node, also=(SHUTDOWN,) if is_wrongly_shut_down else ())
     return Decision(Action.UNTAINT, *why, Phase.WORKING, Do(Verb.UNTAINT, edit))
@@ -28,12 +45,6 @@ def may_be_a_new_machine(facts: Facts) -> bool:
     read = latest_read(facts.evidence)
     decided_at = facts.identity.distrusted_at + _TIME_TO_REPORT_A_NEW_MACHINE
     return facts.identity.trust is Trust.RETURNED and (read.answered_at if read else LONG_AGO) < decided_at
-
-
-def lacks_wrong_id_mark(facts: Facts) -> bool:
-    """The mark makes the hold outlive this process. Where verification found the ID wrong, it waits for a silence."""
-    is_due = facts.is_silent or (facts.identity.trust is Trust.RETURNED and not may_be_a_new_machine(facts))
-    return is_due and not facts.node.is_marked_wrong and not facts.is_deleted
 
 
 def _sign_of_life(facts: Facts) -> tuple[Reason, str] | None:

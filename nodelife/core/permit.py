@@ -22,6 +22,7 @@ from nodelife.core.facts import Facts
 from nodelife.core.model.answers import Read
 from nodelife.core.model.decision import Hold, Now, Verb
 from nodelife.core.model.knock import Heard, endpoint_of
+from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, Taint
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.proof import KNOCK_LIFETIME, READ_LIFETIME, Witnessed, flaw_in, heard_twice
@@ -56,9 +57,10 @@ def required_wait(azure: Azure, heard: Heard, policy: Policy) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Permit:
-    """Any permit allows the shutdown taint for a machine that is off. It expires with its last read and knock."""
+    """What may be written. It expires with the last read and the last knock that it rests on."""
 
-    may_release: bool  # To cordon the Node, free its disks, delete its pods and add the out-of-service taint.
+    taints: tuple[Taint, ...]
+    may_release: bool  # To cordon the Node, free its disks and delete its pods.
     no_delete: Hold | None  # Why the Node itself must stay, or None if it may be deleted.
     read_expires_at: float
     knock_expires_at: float
@@ -83,10 +85,13 @@ def permit(facts: Facts, policy: Policy, brakes: Brakes, now: Now) -> Permit | H
         return hold
     evidence = facts.evidence
     assert isinstance(evidence, Proven | Down)
+    may_move_workloads = isinstance(evidence, Proven) or _may_leave_a_down_machine(evidence, policy)
+    is_shut_down = isinstance(evidence, Down) and evidence.sighting.machine.is_shut_down
     return Permit(
-        may_release=isinstance(evidence, Proven) or _may_release_a_down_machine(evidence, policy),
+        taints=(SHUTDOWN,) * is_shut_down + (OUT_OF_SERVICE,) * may_move_workloads,
+        may_release=may_move_workloads and policy.release,  # With --no-release, Kubernetes moves them for the taint.
         no_delete=_reason_to_keep_the_node(facts, policy),
-        # A read is outdated once it has sat through a brake or another long wait.
+        # A read is outdated once it has sat through a brake, or through a wait for the knock or for Ready.
         read_expires_at=EXPIRED if evidence.is_outdated else evidence.last.asked_at + READ_LIFETIME,
         knock_expires_at=facts.silence.knocks[-1].asked_at + KNOCK_LIFETIME if can_knock(facts, policy) else FOREVER,
     )
@@ -139,7 +144,7 @@ def _had_hung(facts: Facts) -> bool:
     return ran_without_kubelet and not facts.node.is_ready
 
 
-def _may_release_a_down_machine(evidence: Down, policy: Policy) -> bool:
+def _may_leave_a_down_machine(evidence: Down, policy: Policy) -> bool:
     """`evict_stopped` is on by default. A hibernated machine wakes with its containers running, as second writers."""
     machine = evidence.sighting.machine
     return (policy.evict_stopped or machine.is_being_deleted) and not machine.hibernated

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodelife.core.backoff import doubling
 from nodelife.core.facts import LONG_AGO, Facts
 from nodelife.core.model.decision import Do, Setback, Verb
-from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN, cordon, retaint
+from nodelife.core.model.node import cordon, retaint
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
@@ -32,6 +32,7 @@ class PodList:
     number: int
     leaving: tuple[Pod, ...] = ()
     staying: tuple[Pod, ...] = ()  # These would only be put back, so they go after the Node.
+    deleted: frozenset[str] = frozenset()  # UIDs. A finalizer can keep such a pod listed.
     was_empty: bool = True  # It showed no pod that the taint could make Kubernetes delete by name.
 
 
@@ -47,20 +48,23 @@ class Progress:
 
     def after_listing(self, pods: Sequence[Pod], asked_at: float, answered_at: float) -> "Progress":
         """A DaemonSet puts its pods back on a cordoned Node, under new names, so they are deleted only once."""
-        deletion_at, number = (self.pods.last_deletion_at, self.pods.number + 1) if self.pods else (answered_at, 1)
-        staying = tuple(
-            pod for pod in pods if not pod.is_released and (pod.tolerates or (pod.is_daemon and number > 1))
-        )
-        others = [pod for pod in pods if pod not in staying]
-        leaving = tuple(pod for pod in others if not pod.is_released)
-        was_empty = not (others if answered_at < deletion_at + _WAIT_FOR_FINALIZERS else leaving)
-        return replace(self, pods=PodList(asked_at, answered_at, deletion_at, number, leaving, staying, was_empty))
+        before = self.pods or PodList(asked_at, answered_at, answered_at, number=0)
+        left = [pod for pod in pods if not pod.is_released and pod.uid not in before.deleted]
+        staying = tuple(pod for pod in left if pod.tolerates or (pod.is_daemon and before.number))
+        leaving = tuple(pod for pod in left if pod not in staying)
+        awaits_finalizers = answered_at < before.last_deletion_at + _WAIT_FOR_FINALIZERS
+        was_empty = not leaving and not (awaits_finalizers and len(pods) > len(left))
+        times = asked_at, answered_at, before.last_deletion_at
+        return replace(self, pods=PodList(*times, before.number + 1, leaving, staying, before.deleted, was_empty))
 
     def without(self, gone: set[Pod], now: float) -> "Progress":
         if self.pods is None or not gone:
             return self
         leaving, staying = (tuple(p for p in pods if p not in gone) for pods in (self.pods.leaving, self.pods.staying))
-        return replace(self, pods=replace(self.pods, leaving=leaving, staying=staying, last_deletion_at=now))
+        deleted = self.pods.deleted | {pod.uid for pod in gone}
+        return replace(
+            self, pods=replace(self.pods, leaving=leaving, staying=staying, deleted=deleted, last_deletion_at=now)
+        )
 
 
 NOTHING_TO_RELEASE = Progress(pods=PodList(math.inf, math.inf, math.inf, 1))
@@ -94,7 +98,7 @@ def pods_to_delete(facts: Facts, progress: Progress) -> tuple[Pod, ...]:
 def _steps(
     permit: Permit, facts: Facts, progress: Progress, setbacks: Mapping[Verb, Setback], policy: Policy, now: float
 ) -> Iterator[Next]:
-    node, releases = facts.node, permit.may_release and policy.release
+    node, releases = facts.node, permit.may_release
     if releases:
         yield from _release(facts, progress)
     if _is_gone(facts, progress):
@@ -103,8 +107,7 @@ def _steps(
     if releases and may_delete:
         yield Next(Do(Verb.DELETE))
     is_about_to_go = releases and permit.no_delete is not None and permit.no_delete.reason is Reason.CONFIRMING
-    wanted = (SHUTDOWN,) * bool(facts.machine and facts.machine.is_shut_down) + (OUT_OF_SERVICE,) * permit.may_release
-    if (missing := tuple(filter(node.lacks, wanted))) and not is_about_to_go:
+    if (missing := tuple(filter(node.lacks, permit.taints))) and not is_about_to_go:
         taint = Do(Verb.TAINT, retaint(node, add=missing))
         yield _once_empty(taint, progress.pods, setbacks, now) if releases and progress.pods else Next(taint)
     if may_delete and not releases:  # Kubernetes frees the disks then, and only while the tainted Node is there.

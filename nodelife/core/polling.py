@@ -1,4 +1,4 @@
-"""When to ask Azure and when to knock again. Nothing here can make a write unsafe."""
+"""When to ask Azure and when to knock again. Asking too late can only delay a write, since permits expire."""
 
 from typing import NamedTuple
 

@@ -12,11 +12,6 @@ from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
 
 
-def is_same_node(known: Node, seen: Node) -> bool:
-    """A new Node under an old name inherits nothing."""
-    return known.uid == seen.uid
-
-
 def met(node: Node, policy: Policy, now: Now) -> Facts:
     """Marks that were meant for another machine show a take-over which we did not see, so the machine is young."""
     born = now.cluster if node.has_marks_for_another_machine else node.created

@@ -8,7 +8,7 @@ from nodelife.core.model.decision import Action, Decision, Hold, Phase
 from nodelife.core.model.knock import Heard, endpoint_of
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
-from nodelife.core.permit import FOREVER
+from nodelife.core.permit import CAUTIOUS_WAIT, FOREVER
 from nodelife.core.text import count, excerpt, format_duration
 
 _HEARD = {
@@ -141,7 +141,11 @@ def _wait(hold: Hold, facts: Facts, policy: Policy) -> str:
         return "the machine must be powered off or gone first"
     if hold.reason is Reason.HOST_ANSWERS:
         return f"that must last {format_duration(policy.unwitnessed_wait)}"
-    return "a second read must confirm that" if facts.machine else "that must last 30s, and the Node must lose Ready"
+    return (
+        "a second read must confirm that"
+        if facts.machine
+        else f"that must last {format_duration(CAUTIOUS_WAIT)}, and the Node must lose Ready"
+    )
 
 
 def _hold(reason: Reason, message: str, phase: Phase = Phase.SETTLED) -> Decision:

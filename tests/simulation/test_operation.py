@@ -7,6 +7,7 @@ import pytest
 
 from nodelife.controller.act import judge
 from nodelife.controller.state import NodeState
+from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
 from nodelife.orphans.sweep import Sweep
@@ -180,7 +181,7 @@ def test_a_taint_that_is_always_undone_is_added_ever_more_slowly():
     world, (ghost,) = cluster_with_ghosts(Policy(delete=False))
 
     def strip(kind, name, node):
-        if kind == "node" and node and node.taints:
+        if kind == "node" and node and OUT_OF_SERVICE in node.taints:
             world.timeline.after(0.1, lambda: world.cluster.put(replace(node, taints=())))
 
     world.cluster.watchers.append(strip)

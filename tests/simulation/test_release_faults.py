@@ -172,3 +172,46 @@ def test_a_dry_run_of_a_stopped_node_that_is_cordoned_already_says_only_what_is_
         world.run_for(100)
 
     assert [line["event"] for line in world.leader.log] == (["would evict"] if state == "drained" else ["keep"])
+
+
+def test_a_pod_whose_status_cannot_be_written_is_deleted_all_the_same(world, pool):
+    world.add_pod(pool[0], "job", finalizer=True)
+    world.api_fault(500, {"fail_pod"})
+    world.delete(pool[0])
+    world.run_for(60)
+
+    assert (world.steps(pool[0]).count("delete pod"), world.steps(pool[0])[-1]) == (1, "delete")
+
+
+@pytest.mark.parametrize("fault", [403, "hang"])
+def test_a_list_of_attachments_that_fails_holds_up_no_pod(world, pool, fault):
+    world.api_fault(fault, {"attachments"})
+    for vm in pool[:2]:
+        world.add_pod(vm, f"db-{vm.name}", disk=True)
+        world.delete(vm)
+    world.cluster.remove(pool[0].hostname)
+    world.run_for(19)
+
+    assert len(world.workloads.gone_at) == 2
+
+
+def test_a_machine_is_still_checked_while_its_marks_cannot_be_taken_back(world, pool):
+    world.set_power(pool[0], "deallocated")
+    world.run_for(60)
+    world.break_webhook(3600)
+    world.stall(pool[:1])
+    world.set_power(pool[0], "running")
+    world.run_for(60)
+    world.delete(pool[0])
+    world.run_for(120)
+
+    assert world.steps(pool[0])[-1] == "delete"
+
+
+def test_retries_that_hang_do_not_keep_the_node_or_its_disk(world, pool):
+    world.add_pod(pool[0], "db", disk=True)
+    world.api_fault("hang", {"edit", "empty_volumes_in_use"})
+    world.delete(pool[0])
+    world.run_for(75)
+
+    assert world.steps(pool[0]) == ["delete pod", "delete", "detach"]

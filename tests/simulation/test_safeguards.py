@@ -260,9 +260,17 @@ def test_dropped_knocks_do_not_count_without_a_kubelet_that_answers_beside_them(
     assert harm(world) == []
 
 
-def test_a_pool_behind_a_firewall_is_remembered_as_out_of_reach(world, pool):
+def test_a_pool_behind_a_firewall_is_remembered_as_out_of_reach_by_the_standby_too(world, pool):
+    world.start()
     world.network.obstruct(DARK, f"{HOME.compute}/virtualMachineScaleSets/lone")
-    denied_while(world, KUBELET, 35)
+    (vm,) = world.join(world.cloud.scale_set("lone", 1))
+    address = world.cluster.nodes[vm.hostname].address
+    world.cluster.change(vm.hostname, address="")
+    world.timeline.after(3, lambda: world.cluster.change(vm.hostname, address=address))
+    world.run_for(30)
+    world.stall([vm], how=KUBELET)
+    deny(world, vm, 35)
+    world.stop_leader()
     world.run_for(120)
 
     assert harm(world) == []
@@ -294,6 +302,15 @@ def test_a_host_that_answers_again_during_a_pause_is_found_by_a_fresh_knock(worl
     world.run_for(40)
     world.stall([vm], how=FROZEN)
     world.run_for(200)
+
+    assert harm(world) == []
+
+
+def test_a_proof_that_was_held_by_a_knock_is_made_again(world, pool):
+    vm = denied_while(world, REFUSING, 85)
+    world.run_for(95)
+    world.stall([vm])
+    world.run_for(60)
 
     assert harm(world) == []
 

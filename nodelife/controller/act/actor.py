@@ -64,6 +64,7 @@ class Actor:
                 others_are_coming=queue.has(Rank.CORDON, Rank.FREE_DISKS),
                 others_are_deleting=queue.has(Rank.POD_WITH_DISK, Rank.POD),
             )
+        self._lists.disks.start()
         self.events.start(others_are_writing=self.writing)
 
     def _take(self, state: NodeState) -> None:
@@ -73,6 +74,8 @@ class Actor:
         done: Callable[[], None] = partial(self._end, Work.of(verb), state)
         if verb is Verb.LIST_PODS:
             self._lists.add(state, done)
+        elif verb is Verb.DETACH and state.attachments is None:
+            self._lists.disks.find_attachments(state, done)
         elif verb is Verb.DELETE_PODS:
             self._pods.begin(state, done)
         else:

@@ -63,7 +63,7 @@ class PodDeletions:
             return
         try:
             if pod.has_finalizer and not pod.has_ended and pod not in attempt.ended:
-                yield from self._writer.fail_pod(self._permit(state), state, pod)
+                yield from self._fail(state, pod)
                 attempt.ended.add(pod)
             yield from self._writer.delete_pod(self._permit(state), state, pod)
         except KubeError as error:
@@ -72,14 +72,23 @@ class PodDeletions:
             attempt.deleted.append(pod)
             attempt.gone.add(pod)
 
+    def _fail(self, state: NodeState, pod: Pod) -> Task[None]:
+        """Where this is refused, the pod is deleted all the same. Where the pod has gone, the deletion tells."""
+        try:
+            yield from self._writer.fail_pod(self._permit(state), state, pod)
+        except KubeError as error:
+            if error.status == 429:
+                raise
+            if error.status not in (404, 409, 422):
+                self._journal.pod_refused(state, pod, error)
+
     def _permit(self, state: NodeState) -> Permit:
         if (permit := self._judge.permit(state)) is None:
             raise NotSent
         return permit
 
     def _failed(self, attempt: _Pass, pod: Pod, error: KubeError, seconds: float) -> None:
-        # A pod that was replaced under its name has another UID. A delete then gives 409, and a patch 422.
-        if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
+        if error.status in (404, 409):  # A delete under the UID of a pod that was replaced gives 409.
             attempt.gone.add(pod)
             return
         attempt.refused[pod] = error

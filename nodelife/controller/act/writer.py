@@ -9,7 +9,7 @@ from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import EVENTS, Task
 from nodelife.core.model.decision import Verb
-from nodelife.core.model.node import OUT_OF_SERVICE, Edit
+from nodelife.core.model.node import Edit
 from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.permit import Permit
 from nodelife.kube.writer import Event, Writes
@@ -24,10 +24,9 @@ class Writer:
         self._cluster, self._fence, self._view = cluster, fence, view
 
     def mark(self, permit: Permit, state: NodeState, edit: Edit) -> Task[None]:
-        """Adds the cordon or the taints. The out-of-service taint is part of a release, as the cordon is."""
-        node = state.node
-        is_out_of_service = OUT_OF_SERVICE in (edit.taints or ()) and OUT_OF_SERVICE not in node.taints
-        verb = Verb.CORDON if edit.cordon or is_out_of_service else Verb.TAINT
+        """Adds the cordon or the taints."""
+        node, verb = state.node, Verb.CORDON if edit.cordon else Verb.TAINT
+        assert set(edit.taints or ()) <= {*node.taints, *permit.taints}, "the permit does not allow these taints"
         written = yield from self._disrupt(permit, verb, state, partial(self._cluster.edit, node, edit))
         self._view.written(state, node, written)
 

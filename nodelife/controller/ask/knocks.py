@@ -16,12 +16,14 @@ Knocker = Callable[[Sequence[Endpoint]], Sequence[Reply]]
 
 _MOST_SOCKETS = 600  # A process may often open only 1,024 files.
 _MOST_NODES_IN_A_BATCH, _MOST_SCOPES_IN_A_BATCH = 250, 30
+_REST_WITHOUT_CANDIDATES = 2.0
 
 
 class Knocks:
     def __init__(self, tasks: Tasks, view: View, metrics: Metrics, knocker: Knocker) -> None:
         self._tasks, self._view, self._metrics, self._knocker = tasks, view, metrics, knocker
         self._batches = self._sockets = 0
+        self._rests_until = 0.0
 
     def start(self) -> None:
         view = self._view
@@ -39,13 +41,19 @@ class Knocks:
 
     def try_new_scopes(self) -> None:
         """Tries one kubelet of each scale set or group, so that it is known whether its silence will mean anything."""
-        untried = self._view.index.witnesses.never_knocked
-        if untried and self._view.policy.knock and self._room() > 0:
-            witnesses = {}
-            for scope in list(islice(untried, _MOST_SCOPES_IN_A_BATCH)):
-                del untried[scope]
-                witnesses[scope] = list(islice(filter(self._can_answer, self._view.index.witnesses.within(scope)), 1))
+        index, now = self._view.index.witnesses, self._tasks.clock()
+        if not index.never_knocked or not self._view.policy.knock or now < self._rests_until or self._room() <= 0:
+            return
+        candidates = (
+            (scope, next(filter(self._can_answer, index.within(scope)), None)) for scope in index.never_knocked
+        )
+        witnesses = dict(islice(((scope, [one]) for scope, one in candidates if one), _MOST_SCOPES_IN_A_BATCH))
+        for scope in witnesses:
+            del index.never_knocked[scope]
+        if witnesses:
             self._tasks.spawn(self._knock([], witnesses))
+        else:  # Their Nodes have no address yet, or are overdue.
+            self._rests_until = now + _REST_WITHOUT_CANDIDATES
 
     def _room(self) -> int:
         return _MOST_SOCKETS - self._sockets if self._batches < width_of(KNOCKS) else 0

@@ -97,7 +97,7 @@ class Rounds:
 
     def _wait_to_prove_again(self, key: str, states: list[NodeState]) -> Deferred | None:
         """Nodes lose Ready one after another, and deleting is not urgent. So their second proofs share rounds."""
-        if not all(isinstance(state.facts.evidence, Proven) for state in states):
+        if not all(isinstance(state.facts.evidence, Proven) and state.node.was_released for state in states):
             return None
         if (last := self._proved_again_at.get(key)) is not None:
             return Deferred(last + _BETWEEN_SECOND_PROOFS + 0.001)

@@ -70,7 +70,7 @@ class View:
             return
         self.index.file(state, old)
         if facts.is_silent != old.is_silent:
-            state.progress, state.attachments, state.pod_failures, state.missed_a_knock = NO_PROGRESS, (), None, False
+            state.progress, state.pod_failures, state.missed_a_knock = NO_PROGRESS, None, False
             state.write_setbacks.clear()
         is_new_inquiry = facts.silence.asked_from != old.silence.asked_from or facts.eligibility != old.eligibility
         if is_new_inquiry or facts.is_in_question != old.is_in_question:
@@ -224,7 +224,7 @@ class View:
 
     def _accept(self, node: Node) -> None:
         state, now = self.states.get(node.name), self.now()
-        if state and not updates.is_same_node(state.node, node):
+        if state and state.node.uid != node.uid:  # A new Node under an old name inherits nothing.
             self._remove(state)
             state = None
         if state is None:

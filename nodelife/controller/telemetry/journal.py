@@ -109,9 +109,7 @@ class Journal:
             self._begin_release(state, as_decided, decision)
         told, seconds = _told(state), self._clock() - as_decided.facts.silence.began_at
         names = [name for pod in pods if (name := str(pod)) not in told.pods]
-        attached = (
-            (attachment.disk for attachment in as_decided.attachments) if any(pod.has_disk for pod in pods) else ()
-        )
+        attached = state.disks if any(pod.has_disk for pod in pods) else ()
         disks = [disk for disk in attached if disk not in told.disks]
         told.pods += names
         told.disks += disks

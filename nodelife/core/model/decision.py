@@ -104,6 +104,7 @@ class Decision:
     step: Ask | Do | None = None
     due: float | None = None
     knock_at: float | None = None  # Knocks go on beside the step.
+    decide_again_at: float | None = None  # Something else falls due then, while the step waits.
     outdates_proof: bool = False  # After this wait, Azure must be asked again.
     stuck_since: float | None = None
 
