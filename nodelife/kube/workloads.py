@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Collection, Iterator
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from msgspec import field
 
@@ -15,7 +16,9 @@ from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Page, Shape
 
 _PAGE_SIZE = 500
+_TRUST_A_TIMING_FOR = 120.0
 _Item = TypeVar("_Item")
+_last_list_of_a_node: WeakKeyDictionary[KubeClient, tuple[float, float]] = WeakKeyDictionary()  # When, and how long.
 
 
 class _Owner(Shape):
@@ -81,7 +84,9 @@ def pod_pages(client: KubeClient, nodes: Collection[str], shape: type[_Item]) ->
         pages_left = first.metadata.remaining_item_count / max(1, len(first.items))
         seconds_for_a_pass = (time.monotonic() - began) * pages_left if pages_left > len(nodes) else 0
         everything = itertools.chain([first], everything)
-    seconds_for_a_node = 0.0
+    measured_at, seconds_for_a_node = _last_list_of_a_node.get(client, (0, 0))
+    if time.monotonic() > measured_at + _TRUST_A_TIMING_FOR:
+        seconds_for_a_node = 0
     for number, node in enumerate(nodes):
         if seconds_for_a_node * (len(nodes) - number) >= seconds_for_a_pass:
             yield from everything
@@ -89,6 +94,7 @@ def pod_pages(client: KubeClient, nodes: Collection[str], shape: type[_Item]) ->
         began = time.monotonic()
         yield from client.pages(paths.PODS, shape, {"fieldSelector": f"spec.nodeName={node}"}, _PAGE_SIZE)
         seconds_for_a_node = time.monotonic() - began
+        _last_list_of_a_node[client] = began, seconds_for_a_node
 
 
 def _pod_from(item: _Pod) -> Pod:

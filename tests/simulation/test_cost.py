@@ -131,3 +131,16 @@ def test_a_witness_that_answers_does_not_end_its_groups_backoff(world, pool):
     world.run_for(3600)
 
     assert len(world.requests) < 200
+
+
+def test_where_lists_of_pods_are_slow_a_few_serve_a_pool_that_dies_over_ten_seconds(world, pool):
+    spot = world.join(world.cloud.scale_set("spot", 20))
+    world.run_for(20)
+    world.cluster.seconds_to_list_pods = 2
+    for vm in spot:
+        world.add_pod(vm, f"app-{vm.name}")
+        world.delete(vm)
+    world.run_for(75)
+
+    assert len(world.cluster.nodes) == len(pool)
+    assert world.api_calls["pods"] <= 7

@@ -17,6 +17,7 @@ from nodelife.kube.errors import KubeError
 
 # How long a Node waits for the writes of others, so that they share one list. Only the first list holds a workload up.
 _GATHER_FOR_THE_FIRST, _GATHER_FOR_LATER_ONES = 1.0, 5.0
+_COSTLY_LIST, _LONGEST_REST = 0.5, 10.0
 _WAIT_FOR_NAMES_OF_DISKS, _POLL = 1.0, 0.01
 
 
@@ -26,6 +27,7 @@ class PodLists:
         self._waiting: dict[NodeState, Callable[[], None]] = {}
         self._first_due = self._later_due = math.inf
         self._is_listing = False
+        self._rests_until = -math.inf
 
     @property
     def is_busy(self) -> bool:
@@ -40,6 +42,8 @@ class PodLists:
 
     def start(self, *, others_are_coming: bool, others_are_deleting: bool) -> None:
         if not self._waiting or self._is_listing:
+            return
+        if self._first_due == math.inf and self._tasks.clock() < self._rests_until:
             return
         may_wait = others_are_coming or (others_are_deleting and self._first_due == math.inf)
         if not may_wait or self._tasks.clock() >= min(self._first_due, self._later_due):
@@ -70,6 +74,9 @@ class PodLists:
                 if state.facts.silence.began_at == silences[state]:
                     self._store(state, pods[state.node.name], asked_at)
         self._is_listing = False
+        if (seconds := clock() - asked_at) > _COSTLY_LIST:  # Later lists can wait, and then serve more Nodes.
+            self._rests_until = clock() + min(3 * seconds, _LONGEST_REST)
+            self._tasks.spawn(sleep_until(self._rests_until))
         for done in waiting.values():
             done()
 
