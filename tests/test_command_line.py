@@ -17,6 +17,7 @@ from nodelife.core.model.reasons import Reason
 from tests.support.metrics import every_name
 from tests.support.project import ROOT
 
+REFERENCE = (ROOT / "docs/reference.md").read_text()
 FLAGS = {
     param.opts[0]: param
     for command in main.commands.values()
@@ -29,28 +30,28 @@ def parsed(*words):
     return main.commands["run"].make_context("run", list(words))
 
 
-def first_column(page, pattern):
-    return set(re.findall(rf"^\| `({pattern})", (ROOT / "docs" / page).read_text(), re.MULTILINE))
+def first_column(pattern, heading):
+    """The names in the first column of the tables under this heading of the reference."""
+    section = REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return set(re.findall(f"`({pattern})", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
 
 
 def test_the_reference_lists_exactly_the_programs_flags_with_their_defaults():
-    page = (ROOT / "docs/configuration.md").read_text()
-
-    assert first_column("configuration.md", r"--[a-z-]+") == FLAGS.keys()
+    assert first_column(r"--[a-z-]+", "Flags") == FLAGS.keys()
     for name, flag in FLAGS.items():
         if isinstance(flag.default, str):
-            assert re.search(rf"^\| `{name}[ `].*\| `{flag.default}` \|", page, re.MULTILINE), name
+            assert re.search(rf"^\| `{name}[ `].*\| `{flag.default}` \|", REFERENCE, re.MULTILINE), name
 
 
 def test_the_reference_lists_every_key_and_variable_of_azure_json():
-    page = (ROOT / "docs/configuration.md").read_text()
+    names = [name for setting in SETTINGS for name in setting.keys + setting.variables]
 
-    assert [name for setting in SETTINGS for name in setting.keys + setting.variables if f"`{name}`" not in page] == []
+    assert [name for name in names if f"`{name}`" not in REFERENCE] == []
 
 
 def test_the_docs_list_every_reason_and_metric():
-    assert first_column("operations.md", r"nodelife_\w+") == every_name()
-    assert [reason for reason in Reason if f"`{reason}`" not in (ROOT / "docs/decisions.md").read_text()] == []
+    assert first_column(r"nodelife_\w+", "Metrics") == every_name()
+    assert first_column(r"\w+", "Reasons") == set(Reason)
 
 
 def test_every_flag_is_a_variable_with_no_subcommand_in_its_name(monkeypatch):

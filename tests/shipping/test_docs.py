@@ -71,3 +71,14 @@ def test_no_page_advises_a_value_that_would_turn_other_controllers_back_on():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
     assert [path.name for path in pages if "--controllers=*,-cloud-node-lifecycle" in path.read_text()] == []
+
+
+def test_every_link_within_the_project_leads_to_a_file_and_a_heading():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text()):
+            target = path.parent / file if file else path
+            assert target.exists() and (not anchor or anchor in anchors(target)), (path.name, file, anchor)
