@@ -59,10 +59,10 @@ def grounds_for(world, write):
     """Raises Unfounded."""
     sending, name = write.sending, write.node.name
     known_until = sending.at - kubelets.blind_spot(world, sending)
+    if write.answering_since < sending.at - promises.KNOCK_LIFETIME:
+        raise Unfounded("the Node's kubelet answered")
     if write.verb in ("fail pod", "delete pod", "detach") and write.times.created > known_until:
         return Grounds(Excuse.CAME_BACK)  # A new Node has taken the name just now.
-    if write.answering_since < sending.at - promises.KNOCK_LIFETIME and write.node.address:
-        raise Unfounded("the Node's kubelet answered")
     removed_at, renewed_at = (
         world.cluster.removed_at.get(write.node.uid, math.inf),
         kubelets.last_renewal(world, name, known_until),
