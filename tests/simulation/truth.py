@@ -43,7 +43,7 @@ class Written:
     power: str | None
     node_exists: bool
     times: "NodeTimes"
-    pods_left: tuple  # Those that should leave, and have not.
+    pods_left: tuple  # Those that should leave, and have not been deleted with a grace of 0.
     answering_since: float  # Infinite where its kubelet would not answer a knock.
     last_pod_gone_at: float
 

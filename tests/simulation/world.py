@@ -103,7 +103,7 @@ class World(Fleet):
     def record(self, verb, node, sending, after=None, pod=None):
         cluster, own = self.cluster, self.own_machine_of(node)
         cluster.before_write(verb, node)
-        pods = tuple(pod for pod in self.workloads.on(node.name) if not pod.tolerates and not pod.is_released)
+        pods = tuple(pod for pod in self.workloads.on(node.name) if not pod.tolerates and pod.grace != 0)
         power = own and ("hibernated" if own.hibernated else own.power)
         truth = (own, power, node.name in cluster.nodes, cluster.times[node.name], pods)
         truth += (self.network.answering_since(node.name), self.workloads.last_gone_at.get(node.name, 0))
