@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+import time
 from typing import Any
 
 import click
@@ -57,4 +58,5 @@ def agent(**flags: Any) -> None:
         probes = ProbeServer(flags["listen"], relay.registry, relay.health, relay.readiness)
         log.info("listening", address=probes.address)
         threading.Thread(target=probes.serve_forever, args=(60,), name="probes", daemon=True).start()
-    relay.run()
+    while True:
+        time.sleep(relay.turn())

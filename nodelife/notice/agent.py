@@ -56,10 +56,6 @@ class Agent:
             if error.status in (401, 403, 404):
                 raise
 
-    def run(self) -> None:
-        while True:
-            time.sleep(self.turn())
-
     def turn(self) -> float:
         """Polls once, and acts on the answer. Returns the seconds until the next poll."""
         began, event, failure = self._clock(), None, None
@@ -70,7 +66,7 @@ class Agent:
             failure = error
         self._polls.labels("failed" if failure else "ok").inc()
         self._tell("the metadata service", failure)
-        self._attempt("the Node", lambda: self._show_unknown() if failure else self._show(event))
+        self._attempt("the Node", lambda: self._show_unknown() if failure else self._write(_condition_for(event)))
         if event and self._may_be_approved(event):
             self._attempt("the approval", lambda: self._approve_if_marked(event))
         self._turned_at = self._clock()
@@ -83,11 +79,6 @@ class Agent:
     def readiness(self) -> str | None:
         has_condition = self._node is not None and _condition_on(self._node) is not None
         return None if has_condition else f"The Node has no condition {AGENT_CONDITION} yet."
-
-    def _show(self, event: Scheduled | None) -> None:
-        self._write(
-            Condition(AGENT_CONDITION, "True", "EventScheduled", as_message(event.notice)) if event else _NO_EVENT
-        )
 
     def _show_unknown(self) -> None:
         """An event that was announced stays so: a failed poll says nothing against it."""
@@ -151,6 +142,10 @@ class Agent:
             self._log.warning(f"trouble with {subject}", error=str(error))
         elif before and not error:
             self._log.info(f"no more trouble with {subject}")
+
+
+def _condition_for(event: Scheduled | None) -> Condition:
+    return Condition(AGENT_CONDITION, "True", "EventScheduled", as_message(event.notice)) if event else _NO_EVENT
 
 
 def _condition_on(node: Node) -> Condition | None:

@@ -30,13 +30,8 @@ class Cluster:
         return ClusterWriter(self._client).edit(node, edit)
 
     def evict(self, pod: Resident, grace: int) -> None:
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": _delete_options(pod, grace),
-        }
-        self._client.call("POST", f"{_path_of(pod)}/eviction", Shape, eviction)
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": _delete_options(pod, grace)}
+        self._client.call("POST", f"{_path_of(pod)}/eviction", Shape, eviction | {"metadata": {"name": pod.name}})
 
     def delete(self, pod: Resident, grace: int) -> None:
         """Unlike an eviction, this asks no budget."""
@@ -69,8 +64,7 @@ class DryRun(Cluster):
         with self._lock:
             self._gone[pod.uid] = None
 
-    def delete(self, pod: Resident, grace: int) -> None:
-        self.evict(pod, grace)
+    delete = evict
 
 
 def _delete_options(pod: Resident, grace: int) -> dict[str, object]:

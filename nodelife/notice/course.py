@@ -54,6 +54,10 @@ class Course:
     failed_writes: int = 0
     write_failure: str = ""
 
+    counted_as: tuple[str, str] | None = None  # Its labels in the gauge of notices.
+    said: dict[str, str] = field(default_factory=dict)  # The last thing said on each subject.
+    pretended: list[str] = field(default_factory=list)  # The pods that a dry run would have evicted.
+
     @property
     def wanted_mark(self) -> Mark | None:
         mark, is_empty = self.plan.mark, self.emptying.is_empty if self.emptying else None

@@ -37,14 +37,7 @@ class Drain:
         self._tasks, self._view, self._fence = controller.tasks, controller.view, controller.fence
         self._telling = Telling(controller, acts=acts)
         self._evictions = Evictions(
-            self._cluster,
-            self._tasks,
-            self._fence,
-            self._telling,
-            self._view.now,
-            self._may_evict,
-            self._follow,
-            self._review_soon,
+            self._cluster, controller, self._telling, self._may_evict, self._follow, self._review_soon
         )
         self._courses: dict[NodeState, Course] = {}
         self._was_deciding = self._is_review_posted = False
@@ -69,11 +62,12 @@ class Drain:
     def _follow(self, course: Course) -> None:
         """Brings the plan up to date. A fault in our own code holds this Node and no other."""
         state = course.state
+        if self._courses.get(state) is not course:
+            return
         if not self._concerns_us(state):
-            if self._courses.get(state) is course:
-                del self._courses[state]
-                self._telling.forget(course)
+            del self._courses[state]
             course.plan, course.emptying = Plan(Step.REPORT), None
+            self._telling.show(course)
             return
         course.replan_at, course.was_silent = self._tasks.clock() + _REPLAN_AFTER, state.facts.is_silent
         try:
@@ -212,3 +206,4 @@ class Drain:
         if error.status not in (404, 409):  # Then the watch is about to bring the newer Node.
             course.write_failure = f"Could not mark the Node: {error}"
             self._telling.write_failed(course)
+            self._follow(course)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from nodelife.controller.act.fence import Fence, NotSent
-from nodelife.controller.tasks import CLUSTER_READS, DRAINS, Task, Tasks, together, width_of
-from nodelife.core.model.decision import Now
+from nodelife.controller.act.fence import NotSent
+from nodelife.controller.loop import Controller
+from nodelife.controller.tasks import CLUSTER_READS, DRAINS, Task, together, width_of
 from nodelife.kube.client import KubeError
 from nodelife.notice import pods
 from nodelife.notice.cluster import Cluster
@@ -40,15 +40,14 @@ class Evictions:
     def __init__(
         self,
         cluster: Cluster,
-        tasks: Tasks,
-        fence: Fence,
+        controller: Controller,
         telling: Telling,
-        now: Callable[[], Now],
         may_evict: Callable[[Course], bool],
         passed: Callable[[Course], None],
         wake: Callable[[], None],
     ) -> None:
-        self._cluster, self._tasks, self._fence, self._telling, self._now = cluster, tasks, fence, telling, now
+        self._cluster, self._telling = cluster, telling
+        self._tasks, self._fence, self._now = controller.tasks, controller.fence, controller.view.now
         self._may_evict, self._passed, self._wake = may_evict, passed, wake
         self._own_pod = socket.gethostname()
         self._listing: set[bool] = set()
@@ -98,7 +97,7 @@ class Evictions:
         leaving = [pod for pod in residents if pods.must_leave(pod, mark)]
         # The first list follows the taint so closely that the scheduler may not have seen it yet.
         emptying.is_empty = False if leaving else True if emptying.passes else None
-        for pod in pods.to_evict(leaving, self._own_pod):
+        for pod in pods.to_evict(leaving, mark, self._own_pod):
             one.open += 1
             rank = not mark.type.is_final, not pod.has_disk, mark.deadline, next(self._order)
             heapq.heappush(self._queue, (rank, one, pod))
@@ -131,7 +130,8 @@ class Evictions:
         grace = pods.grace_for(pod, one.emptying.mark, self._now().cluster)
         try:
             yield from self._fence.send(partial(write, pod, grace), DRAINS)
-            moved.append(pod)
+            if pod.ends_at is None:  # Else only its grace was cut.
+                moved.append(pod)
         except NotSent:
             pass
         except KubeError as error:

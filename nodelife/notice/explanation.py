@@ -40,7 +40,7 @@ def _describe(notice: Notice, now: float) -> str:
 
 def _describe_pods(client: KubeClient, node: Node, mark: Mark) -> list[str]:
     leaving = [pod for pod in residents_of(client, {node.name}) if pods.must_leave(pod, mark)]
-    running = [pod for pod in leaving if not pod.is_terminating]
+    running = [pod for pod in leaving if pod.ends_at is None]
     blocked = pods.blocking_budgets(running, budgets_of(client, running))
     lines = [f"A drain has {count(len(leaving), 'pod')} left to move."]
     lines += [describe_blocked({budget: names}) for budget, names in blocked.items()]

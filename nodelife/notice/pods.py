@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from nodelife.notice.mark import Mark
 
 BUDGETS_YIELD_AT = 30  # Seconds before the deadline of a Preempt or Terminate.
+_LATE_BY = 5  # A pod that was evicted in good time may still be due to end this much after the deadline.
 _BINDING_MAY_TAKE = 30  # The scheduler may have chosen the Node just before it was tainted.
 
 
@@ -23,7 +24,7 @@ class Resident:
     labels: Mapping[str, str] = field(default_factory=dict)
     has_disk: bool = False
     has_ended: bool = False
-    is_terminating: bool = False
+    ends_at: float | None = None  # For a pod that is terminating. Its `grace` is then the one that it was given.
     belongs_to_node: bool = False  # A DaemonSet's or a mirror pod. The disk driver is one, and must unmount the disks.
     tolerates_leaving: bool = False
 
@@ -38,9 +39,8 @@ class Requirement:
     values: tuple[str, ...] = ()
 
     def is_met(self, labels: Mapping[str, str]) -> bool:
-        is_there = self.key in labels and (
-            self.operator in ("Exists", "DoesNotExist") or labels[self.key] in self.values
-        )
+        takes_any_value = self.operator in ("Exists", "DoesNotExist")
+        is_there = self.key in labels and (takes_any_value or labels[self.key] in self.values)
         return is_there == (self.operator in ("In", "Exists"))
 
 
@@ -71,18 +71,22 @@ def may_still_arrive(mark: Mark, now: float) -> bool:
     return now <= mark.since + _BINDING_MAY_TAKE
 
 
-def to_evict(leaving: Sequence[Resident], own_pod: str) -> list[Resident]:
-    """nodelife's own pod goes last, so that the drain does not wait for another leader."""
-    running = [pod for pod in leaving if not pod.is_terminating]
-    return [pod for pod in running if pod.name != own_pod] or running
+def to_evict(leaving: Sequence[Resident], mark: Mark, own_pod: str) -> list[Resident]:
+    """A terminating pod is evicted again if its grace would outlast the machine, as after a Reboot turned Preempt.
+
+    nodelife's own pod goes last, so that the drain does not wait for another leader.
+    """
+    due = [pod for pod in leaving if pod.ends_at is None or (pod.ends_at > mark.deadline + _LATE_BY and pod.grace > 1)]
+    return [pod for pod in due if pod.name != own_pod] or due
 
 
 def grace_for(pod: Resident, mark: Mark, now: float) -> int:
     """Never 0, which would free the pod's name and disk while its containers still run.
 
-    The cluster's clock is known only to the second, so a second is taken off the time that is left.
+    The API server counts it from the first eviction. Its clock is known only to the second, so a second is taken off.
     """
-    return max(1, min(pod.grace, math.floor(mark.deadline - now) - 1))
+    began = now if pod.ends_at is None else pod.ends_at - pod.grace
+    return max(1, min(pod.grace, math.floor(mark.deadline - began) - 1))
 
 
 def budgets_yield_at(mark: Mark) -> float:

@@ -29,6 +29,7 @@ class _Meta(Shape):
     uid: str = ""
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     annotations: _Annotations = field(default_factory=_Annotations)
     owner_references: tuple[_Owner, ...] = ()
@@ -37,6 +38,9 @@ class _Meta(Shape):
 class _Toleration(Shape):
     key: str = ""
     effect: str = ""
+
+
+_TOLERATING_LEAVING = [_Toleration(key, effect) for key in ("", LEAVING.key) for effect in ("", LEAVING.effect)]
 
 
 class _Volume(Shape):
@@ -109,13 +113,11 @@ def _resident_from(item: _Pod) -> Resident:
         meta.uid,
         spec.node_name,
         created=parse_timestamp(meta.creation_timestamp) or 0,
-        grace=spec.termination_grace_period_seconds,
+        grace=meta.deletion_grace_period_seconds if meta.deletion_timestamp else spec.termination_grace_period_seconds,
         labels=meta.labels,
         has_disk=any(volume != _Volume() for volume in spec.volumes),
         has_ended=item.status.phase in ("Succeeded", "Failed"),
-        is_terminating=meta.deletion_timestamp is not None,
+        ends_at=parse_timestamp(meta.deletion_timestamp),
         belongs_to_node=is_mirror or any(owner.kind in _OWNERS_ON_EVERY_NODE for owner in meta.owner_references),
-        tolerates_leaving=any(
-            t.key in ("", LEAVING.key) and t.effect in ("", LEAVING.effect) for t in spec.tolerations
-        ),
+        tolerates_leaving=any(toleration in _TOLERATING_LEAVING for toleration in spec.tolerations),
     )

@@ -1,7 +1,6 @@
 """Tells of notices and drains: as the Node's decision, in the log, as Events, in the metrics and to the records."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 from nodelife.controller.loop import Controller
 from nodelife.controller.telemetry.fields import counts, finding
@@ -11,23 +10,14 @@ from nodelife.core.text import count, format_duration
 from nodelife.notice.course import Course
 from nodelife.notice.mark import Mark, Progress
 from nodelife.notice.pods import BUDGETS_YIELD_AT, Resident
-from nodelife.notice.reading import EventType
 from nodelife.notice.wording import decision_for, describe_blocked
 
 _STATES = {Reason.DRAIN_BLOCKED: "blocked", Reason.DRAINED: "drained"}
 
 
-@dataclass(slots=True)
-class _Told:
-    labels: tuple[EventType, str] | None = None  # Under which the gauge counts the Node.
-    said: dict[str, str] = field(default_factory=dict)  # The last thing said on each subject.
-    pods: list[str] = field(default_factory=list)  # Those that a dry run would have evicted.
-
-
 class Telling:
     def __init__(self, controller: Controller, *, acts: bool) -> None:
         self._controller, self._journal, self._acts = controller, controller.journal, acts
-        self._told: dict[Course, _Told] = {}
         metrics = self._journal.metrics
         self._notices = metrics.gauge("notices", "Nodes by their most urgent notice from Azure.", "type", "state")
         self._blocked = metrics.gauge("drains_blocked", "Nodes whose drain a disruption budget blocks.")
@@ -39,7 +29,10 @@ class Telling:
         """Only the replica that decides counts and announces, so that nothing is told twice."""
         decision, notice = decision_for(course, acts=self._acts), course.plan.notice
         is_skipped = course.state.facts.eligibility.skip and not course.plan.step.drains
-        self._set_decision(course, None if is_skipped else decision)
+        if (shown := None if is_skipped else decision) != course.state.drain:
+            course.state.drain = shown
+            if self._controller.view.has(course.state):
+                self._controller.view.touch(course.state)
         if not (decision and notice and self._controller.deciding):
             self._count(course, None)
             return
@@ -55,16 +48,9 @@ class Telling:
         if failure and self._say(course, "DrainingNodeFailed", failure, f"{occasion} pods", warning=True):
             self._journal.metrics.write_failures.labels(Action.DRAIN).inc()
 
-    def forget(self, course: Course) -> None:
-        self._set_decision(course, None)
-        self._count(course, None)
-        del self._told[course]
-
     def write_failed(self, course: Course) -> None:
         self._journal.metrics.write_failures.labels(Action.DRAIN).inc()
-        if course in self._told:
-            self.show(course)
-            self._say(course, "DrainingNodeFailed", course.write_failure, course.write_failure, warning=True)
+        self._say(course, "DrainingNodeFailed", course.write_failure, course.write_failure, warning=True)
 
     def marked(self, course: Course, before: Mark | None, mark: Mark | None, *, changed_taint: bool) -> None:
         if mark is None and changed_taint:
@@ -87,8 +73,8 @@ class Telling:
             if not self._controller.dry_run:
                 self._pods.labels(how).inc(len(names))
                 self._journal.log.info(f"{how} pods", node=course.state.node.name, **_counts(names))
-            elif told := self._told.get(course):
-                told.pods += names
+            else:
+                course.pretended += names
 
     def overran(self, course: Course, budgets: Mapping[str, list[str]]) -> None:
         if budgets:
@@ -107,31 +93,22 @@ class Telling:
             journal.event(course.state, event, message, node.version)
             if reason is not Reason.DRAINED:
                 journal.metrics.wrote(Action.DRAIN if reason is Reason.DRAINING else Action.UNTAINT, reason, None)
-        elif reason is Reason.DRAINED and (told := self._told.get(course)):
+        elif reason is Reason.DRAINED and course.plan.notice:
             journal.metrics.dry_run_actions.labels(Action.DRAIN, Reason.DRAINING).inc()
+            pods, course.pretended = _counts(course.pretended), []
             message = f"{course.plan.notice}."
-            journal.log.info(
-                "would drain", node=node.name, reason=Reason.DRAINING, message=message, **_counts(told.pods)
-            )
-            told.pods = []
+            journal.log.info("would drain", node=node.name, reason=Reason.DRAINING, message=message, **pods)
 
-    def _set_decision(self, course: Course, decision: Decision | None) -> None:
-        if decision != course.state.drain:
-            course.state.drain = decision
-            if self._controller.view.has(course.state):
-                self._controller.view.touch(course.state)
-
-    def _count(self, course: Course, labels: tuple[EventType, str] | None) -> None:
-        told = self._told.setdefault(course, _Told())
-        for counted, change in ((told.labels, -1), (labels, 1)):
-            if counted and told.labels != labels:
+    def _count(self, course: Course, labels: tuple[str, str] | None) -> None:
+        for counted, change in ((course.counted_as, -1), (labels, 1)):
+            if counted and course.counted_as != labels:
                 self._notices.labels(*counted).inc(change)
                 self._blocked.inc(change * (counted[1] == "blocked"))
-        told.labels = labels
+        course.counted_as = labels
 
     def _say(self, course: Course, reason: str, message: str, occasion: str, *, warning: bool = False) -> bool:
         """Once for each occasion. True where it was news."""
-        said, state, log = self._told[course].said, course.state, self._journal.log
+        said, state, log = course.said, course.state, self._journal.log
         if is_news := said.get(reason) != occasion:
             said[reason] = occasion
             (log.warning if warning else log.info)("notice", node=state.node.name, reason=reason, message=message)

@@ -148,8 +148,7 @@ def test_the_command_takes_no_proxy_stays_small_and_ends_cleanly(sandbox):
 )
 def test_the_command_names_a_wrong_setting(sandbox, node, path, code, cause):
     (vm,) = sandbox.cloud.plain_vms("vm", 1)
-    command, environment = agent_command(sandbox, sandbox.metadata.url(vm) + path), {"NODE_NAME": node}
-    run = subprocess.run(
-        command, env=sandbox.environment | environment, capture_output=True, text=True, timeout=PATIENCE, check=False
-    )
+    command = agent_command(sandbox, sandbox.metadata.url(vm) + path)
+    environment = sandbox.environment | {"NODE_NAME": node}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert (run.returncode, cause in run.stderr, "Traceback" in run.stderr) == (code, True, False)

@@ -11,6 +11,8 @@ from nodelife.notice.explanation import explain_notices
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.workloads import PODS, is_evicted, run_pod
 from tests.shipping.test_withdraw import withdraw
+from tests.support.helm import template
+from tests.support.manifests import await_policy, install, token_of
 from tests.support.sandbox import PATIENCE, eventually
 
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
@@ -32,15 +34,18 @@ def guard(sandbox, pod):
 
 
 def allow(sandbox, disruptions):
-    sandbox.api.patch(
-        f"{BUDGETS}/strict/status", {"status": {"observedGeneration": 1, "disruptionsAllowed": disruptions}}
-    )
+    status = {"observedGeneration": 1, "disruptionsAllowed": disruptions}
+    sandbox.api.patch(f"{BUDGETS}/strict/status", {"status": status})
+
+
+def grace_of(sandbox, pod):
+    eventually(lambda: is_evicted(sandbox.api, pod), f"the eviction of {pod}")
+    return sandbox.api.get(f"{PODS}/{pod}")["metadata"]["deletionGracePeriodSeconds"]
 
 
 def end(sandbox, pod):
     """Waits for the pod's eviction, ends it as its kubelet would, and returns the grace that it had."""
-    eventually(lambda: is_evicted(sandbox.api, pod), f"the eviction of {pod}")
-    grace = sandbox.api.get(f"{PODS}/{pod}")["metadata"]["deletionGracePeriodSeconds"]
+    grace = grace_of(sandbox, pod)
     sandbox.api.send("DELETE", f"{PODS}/{pod}", {"gracePeriodSeconds": 0})
     return grace
 
@@ -59,32 +64,44 @@ def message_of(sandbox, vm, reason):
     return next(event["message"] for event in sandbox.api.events(vm.hostname) if event["reason"] == reason)
 
 
-def test_a_budget_holds_a_terminate_back_only_until_the_machine_is_about_to_go(sandbox):
+def test_under_the_charts_rights_a_budget_holds_a_terminate_back_until_the_machine_is_about_to_go(sandbox):
     vm, _ = sandbox.live(sandbox.cloud.scale_set("pool", 2))
     for pod in ("web", "guarded", "driver"):
         run_pod(sandbox.api, pod, vm.hostname)
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "driver", "uid": "1"}
     sandbox.api.patch(f"{PODS}/driver", {"metadata": {"ownerReferences": [owner]}})
     guard(sandbox, "guarded")
+    install(sandbox, template(role="beside", admissionPolicy={"checkNodeOfPod": True}, history={"enabled": False}))
+    await_policy(sandbox.plane.api_as(token := token_of(sandbox, "nodelife")), vm.hostname)
+    sandbox.kubeconfig = sandbox.plane.kubeconfig("nodelife", token)
     controller = sandbox.run(NODE_NAME=vm.hostname)
 
     event = announce(sandbox, "Terminate", [vm], 600)
 
-    assert end(sandbox, "web") == 30
+    assert grace_of(sandbox, "web") == 30
     assert "default/strict holds back default/guarded" in message_of(sandbox, vm, "DrainBlocked")
     assert controller.metric("drains_blocked") == controller.metric("notices", type="Terminate", state="blocked") == 1
     assert controller.metric("nodes", state="drain", reason="DrainBlocked") == 1
     assert (is_evicted(sandbox.api, "guarded"), progress(sandbox, vm)) == (False, "draining")
 
-    event.not_before = time.time() + 20
+    event.not_before = time.time() + 15
     show_event(sandbox.api, event)
 
-    assert 0 < end(sandbox, "guarded") < 20
+    assert 0 < end(sandbox, "guarded") < 15
+    eventually(lambda: grace_of(sandbox, "web") < 30, "the cut of a grace that would outlast the machine")
+    end(sandbox, "web")
     assert "default/strict" in message_of(sandbox, vm, "DrainOverranBudget")
     message_of(sandbox, vm, "DrainedNode")
     assert (is_evicted(sandbox.api, "driver"), progress(sandbox, vm)) == (False, "drained")
     assert [controller.metric("pods_drained_total", how=how) for how in ("evicted", "deleted")] == [1, 1]
     assert controller.metric("drains_blocked") == 0
+    show_event(sandbox.api, event, "False")
+    message_of(sandbox, vm, "UntaintingNode")
+    assert (closed(sandbox, [vm]), controller.metric("notices"), controller.metric("write_failures_total")) == (
+        [],
+        0,
+        0,
+    )
 
 
 def test_reboots_take_turns_and_a_new_leader_carries_on(sandbox):
@@ -94,8 +111,10 @@ def test_reboots_take_turns_and_a_new_leader_carries_on(sandbox):
     guard(sandbox, "guarded")
     announce(sandbox, "Reboot", [later], 500)
     event = announce(sandbox, "Reboot", [nearer], 10)
+    announce(sandbox, "SpotRebalanceRecommendation", [spot], 20)
     first = sandbox.run()
     assert "Budgets are obeyed" in message_of(sandbox, nearer, "DrainBlocked")
+    assert closed(sandbox, vms) == [nearer]
     announce(sandbox, "Preempt", [spot], 30)
     eventually(lambda: closed(sandbox, vms) == [nearer, spot], "the Preempt's drain, beyond the limit")
     first.process.terminate()
@@ -118,7 +137,7 @@ def test_reboots_take_turns_and_a_new_leader_carries_on(sandbox):
     assert (closed(sandbox, vms), [progress(sandbox, vm) for vm in vms]) == ([], [None] * 3)
 
 
-def test_the_pause_and_the_hourly_cap_hold_a_drain_and_a_dead_machine_stays_closed(sandbox):
+def test_the_pause_and_the_hourly_cap_hold_a_drain_and_a_drained_node_that_dies_counts_once(sandbox):
     first, second, _ = vms = sandbox.live(sandbox.cloud.scale_set("pool", 3))
     run_pod(sandbox.api, "web", first.hostname)
     sandbox.pause(True)
@@ -137,6 +156,11 @@ def test_the_pause_and_the_hourly_cap_hold_a_drain_and_a_dead_machine_stays_clos
     show_event(sandbox.api, event, "False")
     controller.await_log(node=first.hostname, reason="MachineExists")
     assert closed(sandbox, vms) == [first]
+
+    sandbox.die([first])
+
+    sandbox.await_deletion(first)
+    assert (closed(sandbox, vms[1:]), controller.metric("nodes", state="hold", reason="DeletionLimit")) == ([], 1)
 
 
 def test_a_dry_run_reconcile_and_no_drain_only_report(sandbox):

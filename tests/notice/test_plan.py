@@ -180,20 +180,19 @@ POD = Resident("default", "web", "1", "node", created=NOW - 100, grace=600, labe
 MARK = Mark(Progress.DRAINING, EventType.TERMINATE, "", AKS, NOW + 300, NOW)
 
 
-def test_the_grace_is_cut_to_the_time_left_and_is_never_zero():
-    cases = [(600, 0), (20, 0), (0, 0), (600, 299), (600, 400)]
-    assert [pods.grace_for(replace(POD, grace=grace), MARK, NOW + later) for grace, later in cases] == [
-        299,
-        20,
-        1,
-        1,
-        1,
-    ]
+@pytest.mark.parametrize(
+    ("own", "later", "given"), [(600, 0, 299), (20, 0, 20), (0, 0, 1), (600, 299, 1), (600, 400, 1)]
+)
+def test_the_grace_is_cut_to_the_time_left_and_is_never_zero(own, later, given):
+    assert pods.grace_for(replace(POD, grace=own), MARK, NOW + later) == given
 
 
-def test_budgets_yield_only_to_a_machine_that_goes_for_good():
-    assert pods.budgets_yield_at(MARK) == NOW + 270
-    assert pods.budgets_yield_at(replace(MARK, type=EventType.REBOOT)) == float("inf")
+def test_a_terminating_pod_is_evicted_again_only_to_end_it_by_the_deadline():
+    in_time, too_late, at_once = (
+        replace(POD, grace=g, ends_at=NOW + at) for g, at in ((299, 302), (600, 500), (1, 400))
+    )
+    assert pods.to_evict([in_time, too_late, at_once], MARK, "") == [too_late]
+    assert pods.grace_for(too_late, MARK, NOW) == 399  # It has been ending for 100 s.
 
 
 @pytest.mark.parametrize(
@@ -211,10 +210,15 @@ def test_which_pods_leave(changes, leaves):
     assert pods.must_leave(replace(POD, **changes), MARK) is leaves
 
 
+def test_budgets_yield_only_to_a_machine_that_goes_for_good():
+    assert pods.budgets_yield_at(MARK) == NOW + 270
+    assert pods.budgets_yield_at(replace(MARK, type=EventType.REBOOT)) == float("inf")
+
+
 def test_nodelifes_own_pod_goes_last():
     own = replace(POD, name="nodelife-1")
-    assert pods.to_evict([own, POD], "nodelife-1") == [POD]
-    assert pods.to_evict([own, replace(POD, is_terminating=True)], "nodelife-1") == [own]
+    assert pods.to_evict([own, POD], MARK, "nodelife-1") == [POD]
+    assert pods.to_evict([own, replace(POD, ends_at=NOW)], MARK, "nodelife-1") == [own]
 
 
 def test_a_budget_blocks_if_it_allows_nothing_or_shares_a_pod():
