@@ -53,9 +53,8 @@ def _list(flags: options.Flags) -> Exit:
         print_json(_as_json(survey) | {"clusterTags": tags})
     else:
         _print_table(screen := Screen(), survey)
-        screen.say(
-            f"Looked in the Nodes' sets, and in their groups for {', '.join(tags)}." if tags else _NO_TAGS, "dim"
-        )
+        where = f"Looked in the Nodes' sets, and in their groups for {', '.join(tags)}."
+        screen.say(where if tags else _NO_TAGS, "dim")
     return Exit.UNDECIDED if survey.unseen else Exit.SETTLED
 
 
@@ -71,7 +70,7 @@ def _delete(flags: options.Flags) -> Exit:
     scale_set = removal.scale_set
     screen.say(f"Cluster {access.kube.host}, subscription {scale_set.subscription}, group {scale_set.group}.")
     screen.say()
-    _print_table(screen, plan.survey, is_plan=True, include_running=include_running)
+    _print_table(screen, plan.survey, is_plan=True)
     if plan.doomed and include_running and (why := plan.survey.why_no_records):
         screen.say(f"{_NO_RECORDS} {why}", "yellow")
     doomed, deleted = count(len(plan.doomed), "instance"), []
@@ -93,7 +92,7 @@ def _delete(flags: options.Flags) -> Exit:
         screen.say(f"Deleted {count(len(deleted), 'instance')}." + f" {changed} no longer qualified." * bool(changed))
     if as_json:
         outcome = {"planned": _ids(plan.doomed), "deleted": _ids(deleted), "command": advice and advice.command}
-        print_json(_as_json(plan.survey, include_running) | outcome)
+        print_json(_as_json(plan.survey) | outcome)
     return Exit.COULD_NOT_START if advice and not flags["dry_run"] else Exit.SETTLED
 
 
@@ -112,12 +111,12 @@ def _ids(machines: list[Machine]) -> list[str]:
     return [machine.id.resource_id for machine in machines]
 
 
-def _as_json(survey: "Survey", include_running: bool = False) -> dict[str, object]:
-    found = [_orphan_json(orphan, include_running) for orphan in survey.orphans]
+def _as_json(survey: "Survey") -> dict[str, object]:
+    found = [_orphan_json(orphan) for orphan in survey.orphans]
     return {"orphans": found, "unseen": survey.unseen, "whyNoRecords": survey.why_no_records or None}
 
 
-def _orphan_json(orphan: "Orphan", include_running: bool) -> dict[str, object]:
+def _orphan_json(orphan: "Orphan") -> dict[str, object]:
     machine = orphan.machine
     return {
         "id": machine.id.resource_id,
@@ -134,15 +133,15 @@ def _orphan_json(orphan: "Orphan", include_running: bool) -> dict[str, object]:
         "leaseIsLive": orphan.lease_is_live,
         "bootstrapError": machine.bootstrap_error or None,
         "formerNode": orphan.former_node,
-        "sparedBecause": orphan.reason_to_spare(include_running),
+        "sparedBecause": orphan.reason_to_spare,
     }
 
 
-def _print_table(screen: Screen, survey: "Survey", *, is_plan: bool = False, include_running: bool = False) -> None:
+def _print_table(screen: Screen, survey: "Survey", *, is_plan: bool = False) -> None:
     headers = ("INSTANCE", "HOST", *["PLAN"] * is_plan, "AGE", "STATE", "SIZE", "ZONE")
     for pool in dict.fromkeys(orphan.machine.pool for orphan in survey.orphans):
         screen.say(pool or "Standalone VMs", "bold")
-        rows = [_row(orphan, is_plan, include_running) for orphan in survey.orphans if orphan.machine.pool == pool]
+        rows = [_row(orphan, is_plan) for orphan in survey.orphans if orphan.machine.pool == pool]
         screen.table(headers, rows, optional=2)
         screen.say()
     among = " among those that could be read" if survey.unseen else ""
@@ -150,10 +149,10 @@ def _print_table(screen: Screen, survey: "Survey", *, is_plan: bool = False, inc
     screen.unseen(survey.unseen)
 
 
-def _row(orphan: "Orphan", is_plan: bool, include_running: bool) -> Row:
+def _row(orphan: "Orphan", is_plan: bool) -> Row:
     machine = orphan.machine
     notes = [f"Bootstrap: {machine.bootstrap_error}"] if machine.bootstrap_error else []
-    if reason := orphan.reason_to_spare(include_running):
+    if reason := orphan.reason_to_spare:
         notes.append(reason)
     plan = ["spare" if reason else "delete"] * is_plan
     age, zone = format_duration(orphan.age, short=True), machine.edge_zone or machine.zone

@@ -6,6 +6,7 @@ import click
 
 from nodelife.cli import options
 from nodelife.cli.command import Command, Exit, switch
+from nodelife.core.model.node import LEAVING
 from nodelife.core.text import count, printable
 
 
@@ -25,15 +26,15 @@ def withdraw(**flags: Any) -> Exit:
     client = KubeClient(KubeSource(flags["kubeconfig"], flags["context"]))
     lease = flags["leader_elect_namespace"], flags["leader_elect_name"]
     done = failed = 0
-    for result in withdrawal.withdraw(client, lease, dry_run=flags["dry_run"]):
-        node = result.node
-        if result.failure:
+    for node, failure in withdrawal.withdraw(client, lease, dry_run=flags["dry_run"]):
+        if failure:
             failed += 1
-            click.echo(printable(f"nodelife: {node.name}: {result.failure}"), err=True)
+            click.echo(printable(f"nodelife: {node.name}: {failure}"), err=True)
         else:
             done += 1
-            taken = [f"the taint {taint.key}" for taint in withdrawal.our_taints(node)]
-            taken += ["the cordon"] * withdrawal.has_our_cordon(node)
+            taints = (*node.our_taints, LEAVING) if LEAVING in node.taints else node.our_taints
+            taken = [f"the taint {taint.key}" for taint in taints]
+            taken += ["the cordon"] * (node.cordoned and node.has_our_cordon)
             click.echo(printable(f"{node.name}: {', '.join([*taken, 'the annotations'])}"))
     verb = "Would take" if flags["dry_run"] else "Took"
     click.echo(f"{verb} back nodelife's marks from {count(done, 'Node')}." + f" {failed} failed." * bool(failed))

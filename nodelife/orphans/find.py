@@ -44,8 +44,8 @@ class Survey:
 
 
 class OrphanFinder:
-    def __init__(self, access: Access) -> None:
-        self._access, self._compute = access, access.azure.compute
+    def __init__(self, access: Access, *, include_running: bool = False) -> None:
+        self._access, self._compute, self._include_running = access, access.azure.compute, include_running
         self.claims, self.ownership = Claims(self._nodes()), Ownership()
 
     def survey(self, named: Sequence[NamedSet], tell: Callable[[str], None]) -> Survey:
@@ -97,16 +97,16 @@ class OrphanFinder:
             confirmed = self._confirm(candidates, survey)
             survey.nodes = self._nodes()  # Again, so that a Node that has joined meanwhile still claims its machine.
             leases, records = self._live_leases(survey), self._records(survey)
-            survey.orphans = [
-                Orphan(m, survey.now, self.ownership.doubt(m), former_node(m, records), m.hostname in leases)
-                for m in itertools.filterfalse(Claims(survey.nodes).covers, confirmed)
-            ]
+            for machine in itertools.filterfalse(Claims(survey.nodes).covers, confirmed):
+                signs_of_use = self.ownership.doubt(machine), former_node(machine, records), machine.hostname in leases
+                survey.orphans.append(Orphan(machine, survey.now, *signs_of_use, self._include_running))
         return survey
 
     def _confirm(self, candidates: list[Machine], survey: Survey) -> list[Machine]:
         """Reads each by its exact ID, since a list can show deleted machines and old states."""
+        reads = [partial(self._compute.get_machine, machine.id) for machine in candidates]
         with ThreadPool(_READS_AT_ONCE) as pool:  # Its threads are daemons, so Ctrl-C need not wait for Azure.
-            answers = pool.map(self._get, candidates, chunksize=1)
+            answers: list[Exists | Gone | Unknown] = pool.map(patiently, reads, chunksize=1)
         confirmed = []
         for listed, answer in zip(candidates, answers, strict=True):
             if isinstance(answer, Unknown):
@@ -136,9 +136,6 @@ class OrphanFinder:
         except KubeError as error:
             survey.unseen.append(f"the NodeRecords: {error}")
         return []
-
-    def _get(self, machine: Machine) -> Exists | Gone | Unknown:
-        return patiently(partial(self._compute.get_machine, machine.id))
 
     def _nodes(self) -> list[Node]:
         return list(NODES.read(self._access.kube)[0].values())

@@ -30,7 +30,7 @@ class OrphanRemoval:
     """Each step raises NodelifeError where it refuses or fails."""
 
     def __init__(self, access: Access, name: str, *, include_running: bool) -> None:
-        self._access, self._finder, self._include_running = access, OrphanFinder(access), include_running
+        self._access, self._finder = access, OrphanFinder(access, include_running=include_running)
         self._set = find_set(name, access, self._finder.claims)
         if not self._set.is_scale_set:
             raise NodelifeError(f"{name} is an availability set. nodelife deletes only the instances of scale sets.")
@@ -61,7 +61,7 @@ class OrphanRemoval:
         survey = self._finder.survey_one(self._set, tell)
         if survey.unseen:
             raise NodelifeError(f"Refusing to delete, since this could not be read: {survey.unseen[0]}")
-        doomed = [orphan.machine for orphan in survey.orphans if not orphan.reason_to_spare(self._include_running)]
+        doomed = [orphan.machine for orphan in survey.orphans if not orphan.reason_to_spare]
         if not doomed:
             return Plan(survey, [], None)
         _refuse_unmatched_nodes(survey, doomed)

@@ -31,6 +31,7 @@ class Orphan:
     doubt_of_ownership: str
     former_node: str | None
     lease_is_live: bool
+    include_running: bool
 
     @property
     def kind(self) -> Kind:
@@ -40,7 +41,8 @@ class Orphan:
     def age(self) -> float:
         return self.seen_at - (self.machine.created or self.seen_at)
 
-    def reason_to_spare(self, include_running: bool = False) -> str | None:
+    @property
+    def reason_to_spare(self) -> str | None:
         """Why it may be healthy or wanted, though it has no Node."""
         machine = self.machine
         if self.doubt_of_ownership:
@@ -63,7 +65,7 @@ class Orphan:
             return f"Its last operation ended {format_duration(since, short=True)} ago, so it may still join."
         if not machine.id.scope.scale_set and "/virtualmachinescalesets/" not in machine.parent.lower():
             return "It is in no scale set, and nodelife deletes only their instances."
-        if self.kind is Kind.RUNNING and not include_running:
+        if self.kind is Kind.RUNNING and not self.include_running:
             return "It is running, with no failure, and may be at work. --delete takes it only with --include-running."
         return None
 

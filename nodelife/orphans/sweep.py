@@ -43,15 +43,13 @@ class Sweep:
         clock = self._controller.tasks.clock
         yield from sleep_until(clock() + FIRST_SWEEP)
         while True:
-            if self._controller.deciding:
+            if is_ours_to_do := self._controller.deciding:
                 try:
                     yield from self._sweep()
                 except Exception as error:  # A count is not worth the controller's life.
                     self._controller.journal.log.warning("the sweep for orphans failed", error=excerpt(repr(error)))
                 self._cache.drop_expired()
-                yield from sleep_until(clock() + BETWEEN_SWEEPS)
-            else:
-                yield from sleep_until(clock() + FIRST_SWEEP)
+            yield from sleep_until(clock() + (BETWEEN_SWEEPS if is_ours_to_do else FIRST_SWEEP))
 
     def _total(self, *kinds: Kind) -> int:
         counted = list(self._counts.values()) if self._controller.deciding else []
@@ -64,9 +62,8 @@ class Sweep:
         self._counts = {scope: counts for scope, counts in self._counts.items() if scope.sibling(None) in claims.groups}
         for group in claims.groups:
             has_scale_sets = any(scope.scale_set and scope.group_key == group.group_key for scope in claims.scopes)
-            if (
-                has_vms := group in claims.scopes
-            ):  # A VM's ID does not tell its set, so there is no capacity to compare.
+            has_vms = group in claims.scopes
+            if has_vms:  # A VM's ID does not tell its set, so there is no capacity to compare.
                 yield from self._open(group, ownership)
             if has_scale_sets or ownership.tags:
                 yield from self._sweep_scale_sets(group, ownership)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import requests
 
 from nodelife.azure.config.document import read_document
-from nodelife.azure.config.settings import AzureConfig, Setting, lookup, read_file
+from nodelife.azure.config.settings import AzureConfig, lookup, read_file
 from nodelife.azure.http.bounded import TIMEOUTS
 from nodelife.azure.http.wire import NoReply
 from nodelife.core.errors import ConfigError
@@ -142,7 +142,7 @@ def _from_environment_file(path: str) -> Cloud:
     pairs = read_document(read_file(path, "the Azure environment file"), path)
 
     def required(key: str) -> str:
-        if value := lookup(pairs, key, Setting(key, str, (key,)), path):
+        if value := lookup(pairs, key, path):
             return str(value)
         raise ConfigError(f"The Azure environment file {path} lacks {key}.")
 

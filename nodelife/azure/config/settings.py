@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodelife.azure.config.document import LARGEST_DOCUMENT, Pairs, read_document
 from nodelife.core.errors import ConfigError
@@ -12,47 +13,6 @@ from nodelife.core.model.ids import Scope, is_safe_name
 
 DEFAULT_PATH = "/etc/kubernetes/azure.json"
 _DEFAULT_TTL = 600.0
-
-
-@dataclass(frozen=True, slots=True)
-class AzureConfig:
-    source: str = "the environment"
-    cloud: str = ""
-    endpoint: str = ""
-    environment_file: str = ""
-    authority_host: str = ""
-    disable_stack: bool = False
-    identity_system: str = ""
-    subscription: str = ""
-    group: str = ""
-    tenant: str = ""
-    client_id: str = ""
-    client_secret: str = field(default="", repr=False)
-    certificate_path: str = ""
-    certificate_password: str = field(default="", repr=False)
-    use_workload_identity: bool = False
-    token_file: str = ""
-    use_managed_identity: bool = False
-    managed_identity_id: str = ""
-    data_plane_identity: str = ""
-    use_cli: bool = False
-    scale_set_ttl: float = _DEFAULT_TTL
-    vm_ttl: float = 0
-    availability_set_ttl: float = 0
-    cache_jitter: float | None = None
-    new_node_grace: float = 0
-    force_delete: bool = False
-    edge_zone: str = ""
-
-    @property
-    def group_ttl(self) -> float:
-        """One cache serves availability set, Flex and standalone VMs, so the shorter TTL wins."""
-        return min((ttl for ttl in (self.vm_ttl, self.availability_set_ttl) if ttl), default=_DEFAULT_TTL)
-
-    def home_scope(self, needed_by: str) -> Scope:
-        if not (is_safe_name(self.subscription) and is_safe_name(self.group)):
-            raise ConfigError(f"{needed_by} needs a valid subscriptionId and resourceGroup in {self.source}.")
-        return Scope(self.subscription, self.group, None)
 
 
 def _switch(text: str) -> bool:
@@ -75,47 +35,69 @@ def _unless_placeholder(text: str) -> str | None:
     return None if text.lower() == "msi" else text
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
+class Setting(NamedTuple):
     """The first variable that is set wins, then the first key."""
 
-    name: str
-    convert: Callable[[str], object]
     keys: tuple[str, ...]
-    variables: tuple[str, ...] = ()
+    variables: tuple[str, ...]
+    convert: Callable[[str], object]
 
 
-SETTINGS = (
-    Setting("cloud", str, ("cloud",), ("ARM_CLOUD",)),
-    Setting("endpoint", str, ("resourceManagerEndpoint",)),
-    Setting("environment_file", str, (), ("AZURE_ENVIRONMENT_FILEPATH",)),
-    Setting("authority_host", str, (), ("AZURE_AUTHORITY_HOST",)),
-    Setting("disable_stack", _switch, ("disableAzureStackCloud",)),
-    Setting("identity_system", str.lower, ("identitySystem",)),
-    Setting("subscription", str, ("subscriptionId",), ("ARM_SUBSCRIPTION_ID",)),
-    Setting("group", str, ("resourceGroup",), ("ARM_RESOURCE_GROUP",)),
-    Setting("tenant", str, ("tenantId",), ("AZURE_TENANT_ID", "ARM_TENANT_ID")),
-    Setting("client_id", _unless_placeholder, ("aadClientId",), ("AZURE_CLIENT_ID", "ARM_CLIENT_ID")),
-    Setting("client_secret", _unless_placeholder, ("aadClientSecret",), ("AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET")),
-    Setting("certificate_path", str, ("aadClientCertPath",), ("ARM_CLIENT_CERT_PATH",)),
-    Setting("certificate_password", str, ("aadClientCertPassword",), ("ARM_CLIENT_CERT_PASSWORD",)),
-    Setting(
-        "use_workload_identity", _switch, ("useFederatedWorkloadIdentityExtension", "useWorkloadIdentityExtension")
-    ),
-    Setting("token_file", str, ("aadFederatedTokenFile",), ("AZURE_FEDERATED_TOKEN_FILE",)),
-    Setting("use_managed_identity", _switch, ("useManagedIdentityExtension",), ("ARM_USE_MANAGED_IDENTITY_EXTENSION",)),
-    Setting(
-        "managed_identity_id", _unless_placeholder, ("userAssignedIdentityID",), ("ARM_USER_ASSIGNED_IDENTITY_ID",)
-    ),
-    Setting("data_plane_identity", str, ("aadMSIDataPlaneIdentityPath",)),
-    Setting("scale_set_ttl", _seconds_or_unset, ("vmssVirtualMachinesCacheTTLInSeconds", "vmssVmsCacheTTL")),
-    Setting("vm_ttl", _seconds_or_unset, ("nonVmssUniformNodesCacheTTLInSeconds",)),
-    Setting("availability_set_ttl", _seconds_or_unset, ("availabilitySetsCacheTTLInSeconds",)),
-    Setting("cache_jitter", _seconds, ("vmssVmsCacheJitter",)),
-    Setting("new_node_grace", _seconds_or_unset, ("nodeInstanceNotFoundGracePeriodInSeconds",)),
-    Setting("force_delete", _switch, ("enableForceDelete",)),
-    Setting("edge_zone", str, ("extendedLocationName",)),
-)
+def _set_by(*names: str, convert: Callable[[str], object] = str, default: object = "", secret: bool = False) -> Any:
+    """A name in capitals is a variable, and any other a key of azure.json."""
+    variables = tuple(filter(str.isupper, names))
+    keys = tuple(name for name in names if name not in variables)
+    return field(default=default, repr=not secret, metadata={"setting": Setting(keys, variables, convert)})
+
+
+_flag = partial(_set_by, convert=_switch, default=False)
+_duration = partial(_set_by, convert=_seconds_or_unset, default=0)
+_credential = partial(_set_by, convert=_unless_placeholder)
+
+
+@dataclass(frozen=True, slots=True)
+class AzureConfig:
+    source: str = "the environment"
+    use_cli: bool = False
+    cloud: str = _set_by("cloud", "ARM_CLOUD")
+    endpoint: str = _set_by("resourceManagerEndpoint")
+    environment_file: str = _set_by("AZURE_ENVIRONMENT_FILEPATH")
+    authority_host: str = _set_by("AZURE_AUTHORITY_HOST")
+    disable_stack: bool = _flag("disableAzureStackCloud")
+    identity_system: str = _set_by("identitySystem", convert=str.lower)
+    subscription: str = _set_by("subscriptionId", "ARM_SUBSCRIPTION_ID")
+    group: str = _set_by("resourceGroup", "ARM_RESOURCE_GROUP")
+    tenant: str = _set_by("tenantId", "AZURE_TENANT_ID", "ARM_TENANT_ID")
+    client_id: str = _credential("aadClientId", "AZURE_CLIENT_ID", "ARM_CLIENT_ID")
+    client_secret: str = _credential("aadClientSecret", "AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET", secret=True)
+    certificate_path: str = _set_by("aadClientCertPath", "ARM_CLIENT_CERT_PATH")
+    certificate_password: str = _set_by("aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD", secret=True)
+    use_workload_identity: bool = _flag("useFederatedWorkloadIdentityExtension", "useWorkloadIdentityExtension")
+    token_file: str = _set_by("aadFederatedTokenFile", "AZURE_FEDERATED_TOKEN_FILE")
+    use_managed_identity: bool = _flag("useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION")
+    managed_identity_id: str = _credential("userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID")
+    data_plane_identity: str = _set_by("aadMSIDataPlaneIdentityPath")
+    scale_set_ttl: float = _duration("vmssVirtualMachinesCacheTTLInSeconds", "vmssVmsCacheTTL", default=_DEFAULT_TTL)
+    vm_ttl: float = _duration("nonVmssUniformNodesCacheTTLInSeconds")
+    availability_set_ttl: float = _duration("availabilitySetsCacheTTLInSeconds")
+    cache_jitter: float | None = _set_by("vmssVmsCacheJitter", convert=_seconds, default=None)
+    new_node_grace: float = _duration("nodeInstanceNotFoundGracePeriodInSeconds")
+    force_delete: bool = _flag("enableForceDelete")
+    edge_zone: str = _set_by("extendedLocationName")
+
+    @property
+    def group_ttl(self) -> float:
+        """One cache serves availability set, Flex and standalone VMs, so the shorter TTL wins."""
+        return min((ttl for ttl in (self.vm_ttl, self.availability_set_ttl) if ttl), default=_DEFAULT_TTL)
+
+    def home_scope(self, needed_by: str) -> Scope:
+        if not (is_safe_name(self.subscription) and is_safe_name(self.group)):
+            raise ConfigError(f"{needed_by} needs a valid subscriptionId and resourceGroup in {self.source}.")
+        return Scope(self.subscription, self.group, None)
+
+
+_SETTING_OF: dict[str, Setting] = {one.name: one.metadata["setting"] for one in fields(AzureConfig) if one.metadata}
+SETTINGS = tuple(_SETTING_OF.values())
 
 
 def read_file(path: str, what: str) -> bytes:
@@ -150,11 +132,11 @@ def parse_layers(
     """Takes documents with the names of their sources. For each setting, the first that sets it wins."""
     documents = [(_pairs_of(raw, source), source) for raw, source in layers]
     values: dict[str, Any] = {}
-    for setting in SETTINGS:
-        candidates = [_convert(setting, environ.get(name, ""), f"The variable {name}") for name in setting.variables]
-        candidates += [lookup(pairs, key, setting, source) for pairs, source in documents for key in setting.keys]
+    for name, (keys, variables, convert) in _SETTING_OF.items():
+        candidates = [_convert(convert, environ.get(one, ""), f"The variable {one}") for one in variables]
+        candidates += [lookup(pairs, key, source, convert) for pairs, source in documents for key in keys]
         if chosen := [value for value in candidates if value is not None]:
-            values[setting.name] = chosen[0]
+            values[name] = chosen[0]
     if environ.get("AZURE_FEDERATED_TOKEN_FILE", "").strip():
         values["use_workload_identity"] = True
     return AzureConfig(source=" over ".join(source for _, source in layers), use_cli=use_cli, **values)
@@ -167,18 +149,18 @@ def _pairs_of(raw: bytes | None, source: str) -> Pairs:
     return pairs
 
 
-def lookup(pairs: Pairs, key: str, setting: Setting, source: str) -> object:
+def lookup(pairs: Pairs, key: str, source: str, convert: Callable[[str], object] = str) -> object:
     texts = [text for name, text in pairs if name.strip().lower() == key.lower()]
-    values = {_convert(setting, text, f"The key {key} in {source}") for text in texts} - {None}
+    values = {_convert(convert, text, f"The key {key} in {source}") for text in texts} - {None}
     if len(values) > 1:
         raise ConfigError(f"{source} sets the key {key} more than once, with different values.")
     return values.pop() if values else None
 
 
-def _convert(setting: Setting, text: str | None, where: str) -> object:
+def _convert(convert: Callable[[str], object], text: str | None, where: str) -> object:
     if text is None:
         raise ConfigError(f"{where} must be a single value, not a list or a mapping.")
     try:
-        return setting.convert(text.strip()) if text.strip() else None
+        return convert(text.strip()) if text.strip() else None
     except ValueError as expected:
         raise ConfigError(f"{where} must be {expected}.") from None

@@ -85,9 +85,8 @@ class Plugin:
         interactive = os.isatty(0) and settings.interactive_mode != "Never"
         if settings.interactive_mode == "Always" and not interactive:
             raise self._failure("needs a terminal on stdin")
-        spec = {"interactive": interactive} | (
-            {"cluster": self._cluster_info()} if settings.provide_cluster_info else {}
-        )
+        cluster = {"cluster": self._cluster_info()} if settings.provide_cluster_info else {}
+        spec = {"interactive": interactive, **cluster}
         request = json.dumps({"apiVersion": settings.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
         variables = {variable.name: variable.value for variable in settings.env}
         try:

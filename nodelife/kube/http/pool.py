@@ -31,9 +31,8 @@ def open_pool(choice: Choice, certificate: bytes) -> urllib3.HTTPConnectionPool:
         options |= {"ssl_context": context, "cert_reqs": context.verify_mode}
         options["server_hostname"] = choice.cluster.tls_server_name or None
     try:
-        pool = _manager(choice.cluster.proxy_url or _proxy_from_environment(server), options).connection_from_url(
-            server
-        )
+        proxy = choice.cluster.proxy_url or _proxy_from_environment(server)
+        pool = _manager(proxy, options).connection_from_url(server)
     except (ValueError, urllib3.exceptions.HTTPError):
         raise ConfigError(f"The address {server}, or that of its proxy, is not an HTTP URL.") from None
     enforce_deadlines(pool)
