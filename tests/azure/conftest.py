@@ -17,10 +17,8 @@ def connect(azure, tmp_path):
     """Builds the API from the sandbox's azure.json with the given keys changed. None removes a key."""
 
     def connect(**changes):
-        path = tmp_path / "azure.json"
-        path.write_text(
-            json.dumps({key: value for key, value in (azure_json(azure) | changes).items() if value is not None})
-        )
+        keys = {key: value for key, value in (azure_json(azure) | changes).items() if value is not None}
+        (path := tmp_path / "azure.json").write_text(json.dumps(keys))
         return Instances.from_cloud_config(path)
 
     return connect

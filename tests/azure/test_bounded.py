@@ -19,17 +19,16 @@ SIGN_IN_STEPS = {
     "a secret's token": ("/oauth2/v2.0/token", {}),
     "a managed identity's token": (MANAGED_IDENTITY_PATH, {"useManagedIdentityExtension": True}),
 }
+DISTORTIONS = {
+    "timed out": lambda response: replace(response, drip=0.2),
+    "larger than 16 MiB": lambda response: compressed(b" " * 17 * MIB),
+}
 
 
 @pytest.fixture
 def short_deadline(monkeypatch):
     for module in ("http.bounded", "config.clouds"):
         monkeypatch.setattr(f"nodelife.azure.{module}.TIMEOUTS", (5, 2))
-
-
-def distort_sign_in(azure, path, distort):
-    truth = azure.login.answer
-    azure.login.answer = lambda request: distort(truth(request)) if request.path.endswith(path) else truth(request)
 
 
 def compressed(content):
@@ -50,19 +49,13 @@ def test_an_answer_that_drips_and_ends_in_time_is_read(azure, connect, machine):
     assert connect().instance_exists_by_provider_id(machine.provider_id)
 
 
-@pytest.mark.parametrize(("path", "keys"), SIGN_IN_STEPS.values(), ids=list(SIGN_IN_STEPS))
-def test_a_sign_in_that_drips_runs_into_the_deadline(azure, connect, machine, short_deadline, path, keys):
-    distort_sign_in(azure, path, lambda response: replace(response, drip=0.2))
+@pytest.mark.parametrize("step", SIGN_IN_STEPS)
+@pytest.mark.parametrize("complaint", DISTORTIONS)
+def test_a_sign_in_that_drips_or_is_huge_is_refused(azure, connect, machine, short_deadline, step, complaint):
+    (path, keys), distort, truth = SIGN_IN_STEPS[step], DISTORTIONS[complaint], azure.login.answer
+    azure.login.answer = lambda request: distort(truth(request)) if request.path.endswith(path) else truth(request)
 
-    with pytest.raises(UnknownInstanceState, match="timed out"):
-        connect(**keys).instance_exists_by_provider_id(machine.provider_id)
-
-
-@pytest.mark.parametrize(("path", "keys"), SIGN_IN_STEPS.values(), ids=list(SIGN_IN_STEPS))
-def test_a_huge_answer_to_a_sign_in_is_refused(azure, connect, machine, path, keys):
-    distort_sign_in(azure, path, lambda response: compressed(b" " * 17 * MIB))
-
-    with pytest.raises(UnknownInstanceState, match="larger than 16 MiB"):
+    with pytest.raises(UnknownInstanceState, match=complaint):
         connect(**keys).instance_exists_by_provider_id(machine.provider_id)
 
 

@@ -101,14 +101,9 @@ def test_damage_gives_a_clear_error_or_a_result_and_never_a_traceback(text, at, 
 
 
 def test_variables_beat_the_file_and_a_token_file_alone_selects_workload_identity():
-    variables = {
-        "AZURE_TENANT_ID": "t",
-        "ARM_TENANT_ID": "u",
-        "ARM_SUBSCRIPTION_ID": "s",
-        "AZURE_FEDERATED_TOKEN_FILE": "/f",
-    }
+    variables = {"AZURE_TENANT_ID": "t", "ARM_TENANT_ID": "u", "ARM_SUBSCRIPTION_ID": "s"}
 
-    assert parse(CLEAN, AZURE_CLIENT_SECRET="", **variables) == replace(
+    assert parse(CLEAN, AZURE_CLIENT_SECRET="", AZURE_FEDERATED_TOKEN_FILE="/f", **variables) == replace(
         EXPECTED, tenant="t", subscription="s", token_file="/f", use_workload_identity=True
     )
 
@@ -127,15 +122,12 @@ def test_the_path_comes_from_the_flag_then_the_variable(tmp_path):
     assert SECRET not in repr(EXPECTED)
 
 
-def test_a_secret_is_laid_over_the_file_key_by_key():
+def test_a_secret_is_laid_over_the_file_key_by_key_and_a_flaw_is_blamed_on_its_layer():
     secret = b"AADCLIENTID: app\nuseManagedIdentityExtension: false\ntenantId: ''\nvmssVmsCacheTTL: 30\n"
     file = json.dumps(KEYS | {"aadClientId": "", "vmssVirtualMachinesCacheTTLInSeconds": 70}).encode()
 
     assert parse_layers([(secret, "the Secret"), (file, "file")], {}) == replace(
         EXPECTED, source="the Secret over file", client_id="app", use_managed_identity=False, scale_set_ttl=30
     )
-
-
-def test_a_flaw_is_blamed_on_the_layer_that_has_it():
     with pytest.raises(ConfigError, match="The key vmssVmsCacheTTL in file must"):
         parse_layers([(b"tenantId: t", "the Secret"), (b"vmssVmsCacheTTL: soon", "file")], {})

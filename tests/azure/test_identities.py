@@ -49,17 +49,13 @@ def certificate(azure, form, password=None):
     return pkcs12.serialize_key_and_certificates(b"nodelife", pair.key, pair.certificate, None, encryption)
 
 
-def test_client_secret(connect, signs_in):
-    assert signs_in(connect()) == ["client secret"]
-
-
 @pytest.mark.parametrize("name", ["", CLIENT, IDENTITY])
 def test_managed_identity_beats_a_secret(azure, connect, signs_in, name):
     azure.login.managed_identities = {name}
 
-    assert signs_in(connect(useManagedIdentityExtension=True, userAssignedIdentityID=name)) == [
-        f"managed identity {name}".strip()
-    ]
+    instances = connect(useManagedIdentityExtension=True, userAssignedIdentityID=name)
+
+    assert signs_in(instances) == [f"managed identity {name}".strip()]
 
 
 def test_workload_identity_beats_managed_identity(azure, connect, signs_in, tmp_path):
@@ -128,11 +124,11 @@ def test_the_azure_cli_needs_no_azure_json_and_gets_the_subscription_or_tenant(
     assert (tmp_path / "asked").read_text().endswith(f"--resource {azure.login.audience}{passed_on}\n")
 
 
-@pytest.mark.parametrize("managed", [False, True])
-def test_a_custom_audience_keeps_its_trailing_slash(azure, connect, signs_in, managed):
-    azure.login.audience += "/"
+@pytest.mark.parametrize(("managed", "identity"), [(False, "client secret"), (True, "managed identity")])
+def test_a_custom_cloud_is_looked_up_and_its_audience_keeps_its_slash(azure, connect, signs_in, managed, identity):
+    azure.login.cloud_name, azure.login.audience = "Contoso", f"{azure.login.audience}/"
 
-    assert len(signs_in(connect(useManagedIdentityExtension=managed))) == 1
+    assert signs_in(connect(cloud="contoso", useManagedIdentityExtension=managed)) == [identity]
 
 
 def test_a_sign_in_can_be_required_before_anything_is_read(azure, connect, tmp_path):
@@ -181,12 +177,6 @@ def test_azure_stack_with_adfs(azure, connect, signs_in, environment_file, disab
     assert signs_in(instances) == ["client secret at ADFS"]
     assert instances.instance_exists_by_provider_id(azure.cloud.plain_vms("vm", 1)[0].id)
     assert [request.query["api-version"] for request in azure.arm.requests] == versions
-
-
-def test_a_custom_cloud_is_looked_up_at_its_endpoint(azure, connect, signs_in):
-    azure.login.cloud_name = "Contoso"
-
-    assert signs_in(connect(cloud="contoso")) == ["client secret"]
 
 
 @pytest.mark.parametrize(

@@ -33,14 +33,7 @@ def test_exists_comes_from_one_list_and_does_not_exist_only_from_an_exact_read(a
     assert operations(azure) == ["list-instances", "list-instances", "get-instance"]
 
 
-def test_a_machine_that_the_cache_does_not_know_is_found(azure, connect, machine):
-    instances = connect()
-    assert instances.instance_exists_by_provider_id(machine.provider_id)
-
-    assert instances.instance_exists_by_provider_id(azure.cloud.add(Vm("1", "late", owner=machine.owner)).provider_id)
-
-
-def test_a_forced_refresh_sees_what_the_cache_hid(azure, connect, machine):
+def test_the_cache_hides_a_change_until_a_refresh_and_never_a_new_machine(azure, connect, machine):
     instances = connect()
     assert not instances.instance_shutdown_by_provider_id(machine.provider_id)
     machine.power = "deallocated"
@@ -49,6 +42,7 @@ def test_a_forced_refresh_sees_what_the_cache_hid(azure, connect, machine):
     instances.refresh(machine.provider_id)
 
     assert instances.instance_shutdown_by_provider_id(machine.provider_id)
+    assert instances.instance_exists_by_provider_id(azure.cloud.add(Vm("1", "late", owner=machine.owner)).provider_id)
 
 
 @pytest.mark.parametrize("kind", [None, Kind.FLEXIBLE, Kind.AVAILABILITY_SET])
@@ -57,15 +51,10 @@ def test_the_power_state_of_a_plain_vm_is_read_exactly(azure, connect, kind):
     for vm, power in zip(vms, ("running", "stopped", "deallocating", "stopped", "stopped"), strict=True):
         vm.power = power
     vms[3].provisioning, vms[4].provisioning = "Creating", "Deleting"
-    instances = connect()
 
-    assert list(instances.instances_shutdown_by_provider_id(vm.id for vm in vms).values()) == [
-        False,
-        True,
-        True,
-        False,
-        False,
-    ]
+    answers = connect().instances_shutdown_by_provider_id(vm.id for vm in vms)
+
+    assert list(answers.values()) == [False, True, True, False, False]
     assert {request.status for request in azure.arm.requests} == {200}
 
 
@@ -141,11 +130,8 @@ def test_the_token_goes_to_no_other_host(azure, connect, machine, tls, lure):
     other, visits = AzureServer(tls, latency=0), []
     other.respond = lambda request: visits.append(request) or failure(404, "NotFound")
     link = other.url + machine.id
-    azure.arm.fault = faults.always(
-        Response(200, {"value": [], "nextLink": link})
-        if lure == "nextLink"
-        else Response(307, None, {"Location": link})
-    )
+    page, redirect = Response(200, {"value": [], "nextLink": link}), Response(307, None, {"Location": link})
+    azure.arm.fault = faults.always(page if lure == "nextLink" else redirect)
 
     with pytest.raises(UnknownInstanceState):
         connect().instance_exists_by_provider_id(machine.provider_id)
@@ -185,6 +171,4 @@ def test_the_example_in_the_docs_runs(azure, connect, tmp_path, monkeypatch):
 
     run = subprocess.run([sys.executable, "-c", example, *ids], capture_output=True, text=True, check=True)
 
-    assert run.stdout.splitlines() == [
-        f"{state}: {id_}" for state, id_ in zip(("up", "shut down", "gone"), ids, strict=True)
-    ]
+    assert run.stdout.splitlines() == [f"up: {ids[0]}", f"shut down: {ids[1]}", f"gone: {ids[2]}"]

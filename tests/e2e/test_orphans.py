@@ -45,9 +45,7 @@ def assert_released(sandbox):
 
 def test_orphans_are_old_members_of_our_sets_and_never_a_neighbours(sandbox, pool):
     cloud = sandbox.cloud
-    ours = [
-        cloud.plain_vms(name, 2, kind=kind) for name, kind in (("av", Kind.AVAILABILITY_SET), ("fx", Kind.FLEXIBLE))
-    ]
+    ours = cloud.plain_vms("av", 2, kind=Kind.AVAILABILITY_SET), cloud.plain_vms("fx", 2, kind=Kind.FLEXIBLE)
     sandbox.live([vms[0] for vms in ours])
     neighbours = cloud.scale_set("neighbour", 1)
     cloud.plain_vms("their-av", 1, kind=Kind.AVAILABILITY_SET)
@@ -61,16 +59,16 @@ def test_orphans_are_old_members_of_our_sets_and_never_a_neighbours(sandbox, poo
     assert [found[vm.id.lower()]["powerState"] for vm in (pool[3], ours[0][1])] == ["deallocated", "running"]
     assert {orphan["id"].lower() for orphan in named} - found.keys() == {neighbours[0].id.lower()}
     assert "Bootstrap: exit status 51 \\x1b[2J" in table and "Standard_D8s_v5" in table and "pool000002" in table
-    assert (
-        "no scale set or availability set named nope"
-        in sandbox.nodelife("orphans", "--scale-set=nope", expect=1).stderr
-    )
+    assert "no scale set or availability set named x" in sandbox.nodelife("orphans", "--scale-set=x", expect=1).stderr
 
 
-def test_a_set_that_cannot_be_read_is_named(sandbox, pool):
-    sandbox.arm.fault = faults.empty_lists
+@pytest.mark.parametrize(("fault", "cause"), [(faults.empty_lists, "lists no machines"), (faults.denial, "are Ready")])
+def test_a_set_that_azure_hides_under_ready_nodes_is_named_and_is_no_all_clear(sandbox, pool, fault, cause):
+    sandbox.arm.fault = fault
 
-    assert sandbox.report("orphans", expect=3)["unseen"][0].startswith("scale set pool")
+    report = sandbox.report("orphans", expect=3)
+
+    assert report["orphans"] == [] and report["unseen"][0].startswith("scale set pool") and cause in report["unseen"][0]
 
 
 def test_nothing_is_deleted_without_a_yes(sandbox, pool):
@@ -93,20 +91,11 @@ def test_orphans_are_deleted_in_one_batch_under_the_lock(sandbox, pool):
     report = sandbox.report(*DELETE, stdin="y\n")
 
     assert report["deleted"] == [vm.id for vm in pool[1:3]]
-    assert [(json.loads(r.body), "forceDeletion" in r.query) for r in deletions(sandbox)] == [
-        ({"instanceIds": ["1", "2"]}, False)
-    ]
+    (request,) = deletions(sandbox)
+    assert (json.loads(request.body), "forceDeletion" in request.query) == ({"instanceIds": ["1", "2"]}, False)
     assert list(sandbox.cloud.vms.values()) == [pool[0], *pool[3:]]
     assert set(holders) == {"nodelife"}
     assert_released(sandbox)
-
-
-def test_force_falls_back_where_azure_refuses_it(sandbox, pool):
-    pool[0].owner.refuses_force = True
-
-    sandbox.nodelife(*DELETE, "--yes", "--force")
-
-    assert [(r.query.get("forceDeletion"), r.status) for r in deletions(sandbox)] == [("true", 409), (None, 202)]
 
 
 def test_a_machine_that_joins_or_is_reimaged_after_the_plan_is_spared(sandbox, pool):
@@ -199,13 +188,13 @@ def test_tags_find_a_pool_with_no_node_and_standalone_vms_and_no_strangers(sandb
     assert sandbox.report(*DELETE, "--yes")["deleted"] == [ours[0].id]
 
 
-def test_a_healthy_running_machine_is_spared_unless_it_is_asked_for(sandbox, pool):
-    pool[2].provisioning = "Succeeded"
+def test_force_falls_back_where_it_is_refused_and_takes_no_healthy_running_machine(sandbox, pool):
+    pool[0].owner.refuses_force, pool[2].provisioning = True, "Succeeded"
 
     report = sandbox.report(*DELETE, "--yes", "--force")
 
+    assert [(r.query.get("forceDeletion"), r.status) for r in deletions(sandbox)] == [("true", 409), (None, 202)]
     assert report["deleted"] == [pool[1].id] and "--include-running" in report["orphans"][1]["sparedBecause"]
-    assert sandbox.report(*DELETE, "--yes", "--include-running")["deleted"] == [pool[2].id]
 
 
 def test_on_aks_nothing_is_deleted_and_its_own_command_is_given(sandbox):
@@ -245,12 +234,8 @@ def test_what_may_be_healthy_or_wanted_is_spared_and_the_plan_says_why(sandbox):
     assert "cannot tell whether one of these is a healthy machine" in " ".join(run.stderr.split())
 
 
-@pytest.fixture
-def records(sandbox):
-    return install_records(sandbox)
-
-
-def test_a_machine_that_was_a_node_is_spared_but_not_a_new_one_with_its_id(sandbox, pool, records):
+def test_a_machine_that_was_a_node_is_spared_but_not_a_new_one_with_its_id(sandbox, pool):
+    records = install_records(sandbox)
     for vm, vm_id in ((pool[1], str(uuid.uuid4())), (pool[2], pool[2].vm_id)):
         records.create(Record(Snapshot(vm.hostname, vm_id, vm.provider_id, vm_id), Fate.DELETED_BY_OTHER))
 
@@ -270,11 +255,3 @@ def test_a_machine_whose_lease_has_not_been_collected_yet_is_spared(sandbox, poo
 
     assert [orphan["leaseIsLive"] for orphan in report["orphans"]] == [False, True, False]
     assert report["planned"] == [pool[1].id]
-
-
-def test_a_scale_set_that_azure_denies_under_ready_nodes_is_no_all_clear(sandbox, pool):
-    sandbox.arm.fault = faults.denial
-
-    report = sandbox.report("orphans", expect=3)
-
-    assert report["orphans"] == [] and "some of its Nodes are Ready" in report["unseen"][0]

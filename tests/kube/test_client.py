@@ -12,17 +12,13 @@ from nodelife.kube.cluster import NODES, ClusterReader
 from nodelife.kube.config import KubeSource
 from nodelife.kube.shapes import Object
 from nodelife.kube.writer import ClusterWriter
+from nodelife.sandbox.workloads import run_pod
 
 HEAVY = {"example.invalid/state": "x" * 120_000, "nodelife.io/other": "x" * 60_000, "nodelife.io/taints": "x" * 70_000}
 
 
 def add_node(sandbox, name, annotations=None):
     sandbox.api.post(paths.NODES, {"metadata": {"name": name, "annotations": annotations}})
-
-
-def add_pod(sandbox, name, node):
-    spec = {"nodeName": node, "containers": [{"name": "main", "image": "registry.invalid/main"}]}
-    sandbox.api.post("/api/v1/namespaces/default/pods", {"metadata": {"name": name}, "spec": spec})
 
 
 @pytest.mark.parametrize("spoiled", ["drip headers", "drip body"])
@@ -101,7 +97,7 @@ def test_every_annotation_that_we_use_is_kept_however_heavy_the_others_are(sandb
 def test_pods_are_read_fresh_by_node_or_in_one_pass(sandbox, proxy, client, monkeypatch, nodes, selected):
     monkeypatch.setattr(workloads, "_PAGE_SIZE", 2)
     for node in "abcdefghij":
-        add_pod(sandbox, f"on-{node}", node)
+        run_pod(sandbox.api, f"on-{node}", node)
 
     pods = ClusterReader(client).pods(set(nodes))
 

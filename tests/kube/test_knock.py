@@ -96,7 +96,4 @@ def test_only_the_address_of_a_machine_is_knocked_at():
     malformed = ("", "a.invalid", "10.0.0.256", "010.0.0.1", "10.0.0.1:80", "fd00::1%eth0", "0.0.0.0")
     assert [address for address in special + malformed if endpoint(address)] == []
     assert [endpoint("10.0.0.4", port) for port in (0, -1, 65536)] == [None] * 3
-    assert [str(endpoint(address)) for address in ("::ffff:10.0.0.4", "fd00::4")] == [
-        "10.0.0.4:10250",
-        "[fd00::4]:10250",
-    ]
+    assert (str(endpoint("::ffff:10.0.0.4")), str(endpoint("fd00::4"))) == ("10.0.0.4:10250", "[fd00::4]:10250")

@@ -152,23 +152,20 @@ def test_as_makes_every_request_in_the_name_of_that_user(sandbox):
     }
 
 
-def test_an_http_proxy_in_the_kubeconfig_is_used_whatever_no_proxy_says(sandbox, proxy):
-    proxy.intercept = lambda method, path: 404
-    cluster = {"server": "http://127.0.0.1/prefix", "proxy-url": f"http://127.0.0.1:{proxy.server_port}"}
+@pytest.mark.parametrize(
+    ("is_named", "exempt", "is_used"),
+    [(True, "127.0.0.1", True), (False, "192.0.2.0/24", True), (False, "127.0.0.0/8", False)],
+)
+def test_no_proxy_and_its_ranges_bind_only_the_environments_proxy(
+    sandbox, proxy, monkeypatch, is_named, exempt, is_used
+):
+    address, proxy.intercept = f"http://127.0.0.1:{proxy.server_port}", lambda method, path: 404
+    monkeypatch.setenv("http_proxy", "" if is_named else address)
+    monkeypatch.setenv("no_proxy", exempt)
+    cluster = {"server": f"{address}/prefix", "proxy-url": address if is_named else None}
 
     assert KubeClient(KubeSource(with_changes(sandbox, cluster=cluster))).find("/api", dict) is None
-    assert proxy.requests == [("GET", "http://127.0.0.1/prefix/api")]
-
-
-@pytest.mark.parametrize(("exempt", "proxied"), [("192.0.2.0/24", True), ("127.0.0.0/8", False)])
-def test_the_environments_proxy_is_used_outside_the_ranges_of_no_proxy(sandbox, proxy, monkeypatch, exempt, proxied):
-    address, proxy.intercept = f"http://127.0.0.1:{proxy.server_port}", lambda method, path: 404
-    monkeypatch.setenv("http_proxy", address)
-    monkeypatch.setenv("no_proxy", exempt)
-
-    KubeClient(KubeSource(with_changes(sandbox, cluster={"server": address}))).find("/api", dict)
-
-    assert proxy.requests == [("GET", f"{address}/api" if proxied else "/api")]
+    assert proxy.requests == [("GET", f"{address}/prefix/api" if is_used else "/prefix/api")]
 
 
 @pytest.mark.parametrize(

@@ -27,17 +27,17 @@ class Recorder:
         self.errors.append(error)
 
 
-def watch_nodes(sandbox):
+def watch_nodes(sandbox, *, wait=True):
     seen = Recorder()
-    watch = Watch(KubeClient(KubeSource(str(sandbox.kubeconfig))), NODES, seen)
-    threading.Thread(target=watch.run, daemon=True).start()
-    sandbox.callback(watch.stop)
-    return watch, seen
+    seen.watch = Watch(KubeClient(KubeSource(str(sandbox.kubeconfig))), NODES, seen)
+    threading.Thread(target=seen.watch.run, daemon=True).start()
+    sandbox.callback(seen.watch.stop)
+    eventually(lambda: seen.watches or not wait)
+    return seen
 
 
 def test_a_dropped_watch_misses_none_of_the_nodes_that_share_a_version(sandbox, proxy):
-    _, seen = watch_nodes(sandbox)
-    eventually(lambda: seen.watches)
+    seen = watch_nodes(sandbox)
     proxy.watch_fate("drop")
 
     names = {vm.hostname for vm in sandbox.silent(sandbox.cloud.scale_set("pool", 5))}
@@ -47,11 +47,10 @@ def test_a_dropped_watch_misses_none_of_the_nodes_that_share_a_version(sandbox, 
 
 
 def test_a_list_is_told_even_if_a_restart_is_asked_for_while_it_is_read(sandbox, proxy):
-    watch, seen = watch_nodes(sandbox)
-    eventually(lambda: seen.watches)
+    seen = watch_nodes(sandbox)
 
-    proxy.intercept = lambda method, path: None if "watch=true" in path else watch.restart()
-    watch.restart()
+    proxy.intercept = lambda method, path: None if "watch=true" in path else seen.watch.restart()
+    seen.watch.restart()
 
     eventually(lambda: seen.lists > 2)
 
@@ -63,7 +62,7 @@ def add_node(sandbox, name):
 @pytest.mark.parametrize("resets", [False, True])
 def test_a_watch_that_a_load_balancer_cuts_for_idling_resumes_and_is_no_outage(sandbox, resets):
     balancer = LoadBalancer(sandbox, idle_timeout=4, resets=resets)
-    _, seen = watch_nodes(sandbox)
+    seen = watch_nodes(sandbox, wait=False)
     eventually(lambda: seen.watches >= 5)  # More than the empty cuts that make an outage.
 
     add_node(sandbox, "late")
@@ -83,7 +82,7 @@ def test_what_happens_while_a_watch_is_broken_arrives_by_the_next_one(sandbox, p
     monkeypatch.setattr("nodelife.kube.client.TIMEOUT", 3)
     proxy.spoil = spoil_the_first_watch
 
-    _, seen = watch_nodes(sandbox)
+    seen = watch_nodes(sandbox, wait=False)
 
     eventually(lambda: "meanwhile" in seen.names)
     assert (seen.watches, seen.lists, seen.errors) == (2, 1, [])
@@ -91,7 +90,7 @@ def test_what_happens_while_a_watch_is_broken_arrives_by_the_next_one(sandbox, p
 
 def test_cuts_that_bring_nothing_are_an_outage_which_ends_when_they_do(sandbox, proxy):
     proxy.spoil = lambda method, path: "end" if "watch=true" in path else None
-    _, seen = watch_nodes(sandbox)
+    seen = watch_nodes(sandbox, wait=False)
 
     eventually(lambda: seen.errors)
     assert "keep being cut" in str(seen.errors[0])
@@ -103,8 +102,7 @@ def test_cuts_that_bring_nothing_are_an_outage_which_ends_when_they_do(sandbox, 
 
 def test_hearing_the_same_event_again_is_bringing_nothing(sandbox, proxy):
     proxy.intercept = lambda method, path: proxy.watch_fate("drop")
-    _, seen = watch_nodes(sandbox)
-    eventually(lambda: seen.watches)
+    seen = watch_nodes(sandbox)
 
     add_node(sandbox, "only")
 
@@ -112,8 +110,7 @@ def test_hearing_the_same_event_again_is_bringing_nothing(sandbox, proxy):
 
 
 def test_a_watch_that_cannot_resume_is_an_outage_at_the_first_try(sandbox, proxy):
-    _, seen = watch_nodes(sandbox)
-    eventually(lambda: seen.watches)
+    seen = watch_nodes(sandbox)
     proxy.intercept = lambda method, path: 503
     proxy.watch_fate("drop")
 
@@ -124,8 +121,7 @@ def test_a_watch_that_cannot_resume_is_an_outage_at_the_first_try(sandbox, proxy
 
 
 def test_a_version_that_is_too_old_brings_a_new_list(sandbox, proxy):
-    _, seen = watch_nodes(sandbox)
-    eventually(lambda: seen.watches)
+    seen = watch_nodes(sandbox)
     proxy.watch_fate("expire")
 
     add_node(sandbox, "missed")
@@ -137,7 +133,7 @@ def test_a_version_that_is_too_old_brings_a_new_list(sandbox, proxy):
 def test_a_line_without_end_fails_the_watch(sandbox, proxy):
     proxy.spoil = lambda method, path: "endless" if len(proxy.watches) == 1 else None
 
-    _, seen = watch_nodes(sandbox)
+    seen = watch_nodes(sandbox, wait=False)
 
     eventually(lambda: seen.errors)
     assert "limit of 16 MiB" in str(seen.errors[0])

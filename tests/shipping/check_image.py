@@ -25,11 +25,8 @@ def buildah(tmp_path_factory):
         subprocess.run([*command, *words], check=True)
 
     packages = "--include=python3,python3-venv,ca-certificates"
-    subprocess.run(
-        ["debootstrap", "--variant=minbase", packages, "bookworm", folder / "base"],
-        check=True,
-        stdout=subprocess.DEVNULL,
-    )
+    bootstrap = ["debootstrap", "--variant=minbase", packages, "bookworm", folder / "base"]
+    subprocess.run(bootstrap, check=True, stdout=subprocess.DEVNULL)
     for leftover in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/man", "usr/share/locale", "dev"):
         shutil.rmtree(folder / "base" / leftover)
     run("from", "--name=base", "scratch")
@@ -39,15 +36,8 @@ def buildah(tmp_path_factory):
     # pip is to trust what this machine trusts, as behind a company's proxy.
     (folder / "pip.conf").write_text(f"[global]\ncert = {_TRUST}\n")
     trust = [f"--volume={_TRUST}:{_TRUST}:ro", f"--volume={folder / 'pip.conf'}:/etc/pip.conf:ro"]
-    run(
-        "build",
-        "--quiet",
-        "--pull-never",
-        "--build-arg=BASE_IMAGE=localhost/debian-python",
-        "--tag=nodelife",
-        *trust,
-        ROOT,
-    )
+    base = "--build-arg=BASE_IMAGE=localhost/debian-python"
+    run("build", "--quiet", "--pull-never", base, "--tag=nodelife", *trust, ROOT)
     run("from", "--pull-never", "--name=nodelife", "localhost/nodelife")
     run("images")
     yield command

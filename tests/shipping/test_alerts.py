@@ -70,34 +70,25 @@ def story(alert, cluster):
     steady = f"{int(alert == 'NodelifeNoLeader')}x{max(expected)}"
     inputs = {in_cluster("healthy", series): steady for series in values if cluster}
     inputs |= {in_cluster(cluster, series): text for series, text in values.items()}
+    return promtool_test(alert, cluster, inputs, expected)
+
+
+def promtool_test(alert, cluster, inputs, expected):
     labels = RULES[alert]["labels"] | ({"cluster": cluster} if cluster else {})
     firing = [{"exp_labels": labels, "exp_annotations": RULES[alert]["annotations"]}]
-    return {
-        "interval": "1m",
-        "input_series": [{"series": series, "values": text} for series, text in inputs.items()],
-        "alert_rule_test": [
-            {"eval_time": f"{at}m", "alertname": alert, "exp_alerts": firing * fires} for at, fires in expected.items()
-        ],
-    }
+    checks = [{"eval_time": f"{at}m", "alertname": alert, "exp_alerts": firing * on} for at, on in expected.items()]
+    series = [{"series": name, "values": text} for name, text in inputs.items()]
+    return {"interval": "1m", "input_series": series, "alert_rule_test": checks}
 
 
 @pytest.mark.parametrize("alert", RULES)
 def test_each_alert_fires_for_its_trouble_and_its_cluster_and_only_then(tmp_path, alert):
-    stories = [story(alert, ""), story(alert, "troubled")]
+    never_scraped = promtool_test(alert, "", {}, {6: alert == "NodelifeNoLeader"})
+    stories = [story(alert, ""), story(alert, "troubled"), never_scraped]
 
     output = run_rule_tests(tmp_path, {"groups": [{"name": "one", "rules": [RULES[alert]]}]}, stories)
 
     assert "SUCCESS" in output, output
-
-
-def test_no_leader_also_fires_where_nodelife_was_never_scraped(tmp_path):
-    rule = RULES["NodelifeNoLeader"]
-    firing = [{"exp_labels": rule["labels"], "exp_annotations": rule["annotations"]}]
-    tests = [
-        {"interval": "1m", "alert_rule_test": [{"eval_time": "6m", "alertname": rule["alert"], "exp_alerts": firing}]}
-    ]
-
-    assert "SUCCESS" in run_rule_tests(tmp_path, {"groups": [{"name": "one", "rules": [rule]}]}, tests)
 
 
 def test_alerts_name_only_metrics_and_reasons_that_exist_and_have_a_runbook():

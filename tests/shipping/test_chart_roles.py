@@ -66,9 +66,8 @@ def test_every_optional_object_is_valid_and_none_is_in_kube_system(sandbox):
     monitoring = on | {"labels": {"release": "theirs"}, "dashboard": on, "disabledAlerts": ["NodelifeMassRelease"]}
     networking = on | {"metricsFrom": [{"podSelector": {}}], "extraEgress": [{"ports": [{"port": 3128}]}]}
     values = {"role": "beside", "dryRun": False, "monitoring": monitoring, "networkPolicy": networking}
-    values |= {
-        "agent": on | {"hostNetwork": False, "metadataUrl": sandbox.metadata.url(*sandbox.cloud.plain_vms("vm", 1))}
-    }
+    (vm,) = sandbox.cloud.plain_vms("vm", 1)
+    values["agent"] = on | {"hostNetwork": False, "metadataUrl": sandbox.metadata.url(vm)}
     objects = template(RELEASE, make_namespace(sandbox, NAMESPACE), **values)
     objects += template(RELEASE, NAMESPACE, hooks=True, **values)
     install_operator_kinds(sandbox)

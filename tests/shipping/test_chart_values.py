@@ -81,10 +81,8 @@ def test_the_usual_values_reach_the_pod():
     values |= {"image": {"repository": "registry.invalid:5000/mine", "tag": 7}, "podLabels": {"team": "a"}}
     values |= {"resources": {"limits": {"memory": "1Gi"}}, "tolerations": [toleration]}
     values |= {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": either}}}
-    objects, hooks = (
-        template(extraEnv=[{"name": "HTTPS_PROXY", "value": "x"}], **values),
-        template(hooks=True, **values),
-    )
+    objects = template(extraEnv=[{"name": "HTTPS_PROXY", "value": "x"}], **values)
+    hooks = template(hooks=True, **values)
 
     for rendered in (objects, hooks):
         spec = pod_of(rendered)["spec"]

@@ -14,6 +14,7 @@ from tests.support.manifests import (
     container_of,
     install,
     kustomize,
+    of_kind,
     own_kustomization,
     path_of,
     pod_of,
@@ -50,12 +51,8 @@ def test_a_build_that_would_do_half_of_the_job_fails(tmp_path, resources, compon
 def test_one_component_turns_nodelife_on_and_the_lifecycle_controller_off(tmp_path, resources, components, switch):
     objects = build(own_kustomization(tmp_path, resources, [*components, "history", switch]))
 
-    neighbour, ours = [
-        container
-        for item in objects
-        if item["kind"] == "Deployment"
-        for container in pod_of([item])["spec"]["containers"]
-    ]
+    pods = [pod_of([item])["spec"] for item in of_kind(objects, "Deployment")]
+    neighbour, ours = (container for pod in pods for container in pod["containers"])
     assert "--controllers=*,-cloud-node,-cloud-node-lifecycle" in neighbour["args"]
     assert "--dry-run=false" in ours["args"] and {"name": "NODELIFE_HISTORY", "value": "true"} in ours["env"]
 
@@ -99,7 +96,7 @@ def test_a_cronjob_runs_again_after_its_pod_died_with_its_machine(sandbox, tmp_p
     sandbox.run_workloads(node_grace_seconds=600)
     sandbox.kubelets.stall([doomed])  # The scheduler has not noticed yet.
     objects = render("cronjob", tmp_path, live=True)
-    (cronjob,) = [item for item in objects if item["kind"] == "CronJob"]
+    (cronjob,) = of_kind(objects, "CronJob")
     cronjob["spec"]["suspend"] = True
     secret = {"metadata": {"name": "nodelife-azure"}, "stringData": {"azure.json": sandbox.cloud_config.read_text()}}
     sandbox.api.post("/api/v1/namespaces/kube-system/secrets", secret)

@@ -10,6 +10,7 @@ from manifests.generate import generated_files
 from nodelife.core.model.node import LEAVING
 from nodelife.runtime.probes import ProbeServer
 from nodelife.sandbox.processes import free_port
+from tests.shipping.test_withdraw import bound
 from tests.support.manifests import (
     MANIFESTS,
     await_policy,
@@ -42,7 +43,7 @@ def test_names_and_selectors_stay_so_that_applying_upgrades_an_install_in_place(
     objects = render("deployment", tmp_path, history=True)
     roles = {(item["metadata"].get("namespace"), item["metadata"]["name"]) for item in objects if "rules" in item}
     others = [item for item in objects if "rbac" not in item["apiVersion"] and "Definition" not in item["kind"]]
-    selector = {"matchLabels": {"app.kubernetes.io/name": "nodelife"}}
+    selectors = [item["spec"]["selector"] for item in of_kind(objects, "Deployment", "PodDisruptionBudget")]
 
     assert roles == {
         *((namespace, "nodelife-read") for namespace in (None, "kube-node-lease", "kube-system")),
@@ -50,19 +51,15 @@ def test_names_and_selectors_stay_so_that_applying_upgrades_an_install_in_place(
         (None, "nodelife-history"),
     }
     assert {item["metadata"]["name"] for item in others} == {"nodelife"}
-    assert [item["spec"]["selector"] for item in of_kind(objects, "Deployment", "PodDisruptionBudget")] == [
-        selector
-    ] * 2
+    assert selectors == [{"matchLabels": {"app.kubernetes.io/name": "nodelife"}}] * 2
     for form in ("job", "cronjob", "agent"):
         assert pod_of(render(form, tmp_path))["metadata"]["labels"]["app.kubernetes.io/name"] != "nodelife"
 
 
 def test_every_folder_builds_but_the_components_that_need_a_workload():
-    failing = {
-        path.parent.name for path in MANIFESTS.glob("**/kustomization.yaml") if kustomize(path.parent).returncode
-    }
+    folders = [path.parent for path in MANIFESTS.glob("**/kustomization.yaml")]
 
-    assert failing == {"sidecar", "history", "live", "replace"}
+    assert {one.name for one in folders if kustomize(one).returncode} == {"sidecar", "history", "live", "replace"}
 
 
 @pytest.mark.parametrize("form", [*RESTRICTED, "sidecar", "static-pod"])
@@ -111,29 +108,14 @@ def test_the_audit_identity_sees_everything_and_cannot_write(sandbox, tmp_path):
 
 def test_the_sidecar_has_its_own_identity_and_the_policy_never_matches_its_neighbour(sandbox, tmp_path):
     (vm,), objects = sandbox.live(sandbox.cloud.scale_set("pool", 1)), render("sidecar", tmp_path, live=True)
-    account = {
-        "kind": "ServiceAccount",
-        "name": pod_of(objects)["spec"]["serviceAccountName"],
-        "namespace": "kube-system",
-    }
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
-    binding = {
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRoleBinding",
-        "roleRef": role,
-        "subjects": [account],
-    }
-    metadata = {"name": "cloud-controller-manager"}
-    its_account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata | {"namespace": "kube-system"}}
-    install(sandbox, [its_account, binding | {"metadata": metadata}, *objects])
+    account = {"name": pod_of(objects)["spec"]["serviceAccountName"], "namespace": "kube-system"}
+    binding = bound("cluster-admin", account | {"kind": "ServiceAccount"})
+    install(sandbox, [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}, binding, *objects])
     await_policy(sandbox.plane.api_as(token_of(sandbox, "nodelife")), vm.hostname)
     neighbour, node = sandbox.plane.api_as(token_of(sandbox, account["name"])), f"/api/v1/nodes/{vm.hostname}"
 
-    assert (
-        refusal(neighbour.patch, node, {"metadata": {"labels": {"zone": "1"}}})
-        == refusal(neighbour.send, "DELETE", node)
-        == ""
-    )
+    assert refusal(neighbour.patch, node, {"metadata": {"labels": {"zone": "1"}}}) == ""
+    assert refusal(neighbour.send, "DELETE", node) == ""
     assert LEAVING.key in [toleration["key"] for toleration in pod_of(objects)["spec"]["tolerations"]]
     mounts = {mount["mountPath"]: mount["name"] for mount in container_of(objects)["volumeMounts"]}
     volumes = {volume["name"]: volume for volume in pod_of(objects)["spec"]["volumes"]}

@@ -63,9 +63,8 @@ def test_on_a_node_only_our_own_taints_and_annotations_may_change(limited):
         {"metadata": {"annotations": None}},
         *METADATA_EDITS,
     ]
-    marks = {
-        f"nodelife.io/{key}": "x" for key in ("taints", "instance", "instance-uuid", "wrong-id", "marked-for", "notice")
-    }
+    ours = ("taints", "instance", "instance-uuid", "wrong-id", "marked-for", "notice")
+    marks = {f"nodelife.io/{key}": "x" for key in ours}
 
     assert limited.not_refused(limited.node, forbidden) == []
     limited.api.patch(limited.node, {"metadata": {"annotations": marks}, "spec": {"taints": [THEIRS, *OURS]}})

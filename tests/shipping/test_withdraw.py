@@ -10,6 +10,8 @@ from tests.support.manifests import MANIFESTS, build, install, install_operator_
 from tests.support.marks import are_released, marks_on, stopped_machines
 from tests.support.sandbox import LEASES, PATIENCE, eventually
 
+RBAC = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "own"}}
+
 
 def withdraw(sandbox, *words):
     """It takes no azure.json."""
@@ -17,6 +19,14 @@ def withdraw(sandbox, *words):
     return subprocess.run(
         command, env=sandbox.environment, capture_output=True, text=True, timeout=PATIENCE, check=False
     )
+
+
+def bound(role, subject):
+    return RBAC | {
+        "kind": "ClusterRoleBinding",
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [subject],
+    }
 
 
 def test_withdraw_refuses_while_a_controller_leads_and_then_takes_back_only_what_is_ours(sandbox):
@@ -44,11 +54,7 @@ def test_withdraw_names_each_node_that_it_may_not_change(sandbox):
     marked = {"nodelife.io/wrong-id": "true"}
     vms = sandbox.live(sandbox.cloud.plain_vms("vm", 2), edit=lambda node: node["metadata"].update(annotations=marked))
     rules = [{"apiGroups": ["", "coordination.k8s.io"], "resources": ["nodes", "leases"], "verbs": ["get", "list"]}]
-    common = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
-    binding = {"roleRef": {"kind": "ClusterRole", "name": "reader"}, "subjects": [{"kind": "User", "name": "guest"}]}
-    install(
-        sandbox, [common | {"kind": "ClusterRole", "rules": rules}, common | {"kind": "ClusterRoleBinding"} | binding]
-    )
+    install(sandbox, [RBAC | {"kind": "ClusterRole", "rules": rules}, bound("own", {"kind": "User", "name": "guest"})])
     sandbox.kubeconfig = sandbox.plane.kubeconfig("guest")
 
     run = withdraw(sandbox)
@@ -60,9 +66,8 @@ def test_withdraw_names_each_node_that_it_may_not_change(sandbox):
 def test_the_documented_uninstall_leaves_only_the_records_and_other_peoples_marks(sandbox, tmp_path):
     stopped = stopped_machines(sandbox)
     install_operator_kinds(sandbox)
-    objects = (
-        render("deployment", tmp_path, history=True) + build(MANIFESTS / "monitoring") + build(MANIFESTS / "agent")
-    )
+    objects = render("deployment", tmp_path, history=True)
+    objects += build(MANIFESTS / "monitoring") + build(MANIFESTS / "agent")
     install(sandbox, objects)
     eventually(lambda: sandbox.api.get(RECORDS), "the CRD")
     sandbox.reconcile("--history")
