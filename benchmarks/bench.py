@@ -58,9 +58,9 @@ class Bench:
         """Adds Nodes that must outlive the scenario."""
         self.live += self.world.kubelets.register(vms, silent=silent, age=age)
 
-    def fill(self) -> None:
-        """Adds heartbeating Nodes until there are as many as asked for."""
-        missing = self.nodes - len(self.live)
+    def fill(self, to_come: int = 0) -> None:
+        """Adds heartbeating Nodes until, with those `to_come`, there are as many as asked for."""
+        missing = self.nodes - len(self.live) - to_come
         for number in range(math.ceil(missing / _LARGEST_SCALE_SET)):
             size = min(_LARGEST_SCALE_SET, missing - number * _LARGEST_SCALE_SET)
             self.join(self.world.cloud.scale_set(f"steady{number}x", size))
@@ -69,9 +69,9 @@ class Bench:
         self._controller = self.world.start(self._command)
         self.usage = Usage(self._controller.pid)
 
-    def start_as(self, role: Role) -> None:
+    def start_as(self, role: Role, nodes_to_come: int) -> None:
         """With the scheduler, Kubernetes' controllers and the role's neighbour."""
-        self.fill()
+        self.fill(min(nodes_to_come, self.nodes - 10))
         self.world.run_workloads()
         if role is not Role.ALONE:
             self.world.start_neighbour(lifecycle=role is Role.BESIDE)

@@ -10,7 +10,8 @@ from nodelife.sandbox.store import Json
 from nodelife.sandbox.workloads import PODS, deploy
 from nodelife.sandbox.world import wait_until
 
-_SPARES = 5
+_SPARES = 3
+POOL_SIZE = 3 + _SPARES  # At most.
 MACHINES_LOST, PODS_EACH = 40, 30
 _numbers = itertools.count()
 

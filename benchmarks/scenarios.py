@@ -9,12 +9,13 @@ from functools import partial
 
 from benchmarks import endurance, notice, recovery, speed, strain
 from benchmarks.bench import Bench, Figures, Role
+from benchmarks.pool import POOL_SIZE
 from nodelife.core.errors import NodelifeError
 from nodelife.sandbox.api import ApiError
 from nodelife.sandbox.world import World, site
 
 _BOTH_SIZES = (500, 5000)
-_SPACING_SECONDS = 4  # Between the starts of runs that share a cluster, so that none queues behind another.
+_SPACING_SECONDS = 14  # Between the starts of runs that share a cluster, so that they do not compete for CPU.
 _FAILURES = (NodelifeError, ApiError, RuntimeError, OSError)
 
 Outcome = Figures | str  # Text says why the run failed.
@@ -34,15 +35,16 @@ class Scenario:
     resizable: bool = True
 
 
-USUAL = {
+USUAL = {  # In a shared cluster they start in this order, so the longest come first.
+    "agent": Scenario(notice.agent, role=Role.BESIDE),
     "hung": Scenario(recovery.hung, role=Role.SIDECAR),
     **{role.value: Scenario(recovery.deleted, role=role) for role in Role},
     **{f"{role.value}-deleting": Scenario(recovery.deleting, role=role) for role in Role},
-    "stopped": Scenario(recovery.stopped, role=Role.SIDECAR),
     "node-deleted-first": Scenario(recovery.node_deleted_first, role=Role.SIDECAR),
+    "stopped": Scenario(recovery.stopped, role=Role.SIDECAR),
+    "notice-30s": Scenario(partial(notice.clean_endings, notice=30), role=Role.BESIDE),
     "notice": Scenario(notice.announced, role=Role.BESIDE),
-    **{f"notice-{n}s": Scenario(partial(notice.clean_endings, notice=n), role=Role.ALONE) for n in (30, 10, 3, 0)},
-    "agent": Scenario(notice.agent, role=Role.BESIDE),
+    **{f"notice-{n}s": Scenario(partial(notice.clean_endings, notice=n), role=Role.ALONE) for n in (10, 3, 0)},
     "forty-announced": Scenario(notice.forty_announced),
     "deleted-scale-set": Scenario(speed.deleted_scale_set, (5000,)),
 }
@@ -91,7 +93,7 @@ def run(job: Job, command: list[str], timeout: int) -> list[Outcome]:
         with site(print) as place, World(place) as world, ThreadPoolExecutor(len(job.names)) as threads:
             bench = Bench(world, command, job.nodes, timeout)
             if role := SCENARIOS[job.names[0]].role:
-                bench.start_as(role)
+                bench.start_as(role, POOL_SIZE * len(job.names))
             outcomes = list(threads.map(partial(_play, bench), job.names, range(len(job.names))))
             bench.check_survivors()
             return outcomes

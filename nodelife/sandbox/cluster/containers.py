@@ -57,6 +57,9 @@ class Containers:
             statuses.append(status | ({"lastState": container.last_state} if container.last_state else {}))
         return statuses
 
+    def has_process(self, pod: Json) -> bool:
+        return any(container.process for container in self._by_pod.get(pod["metadata"]["uid"], {}).values())
+
     def stop(self, pod: Json) -> bool:
         """Sends SIGTERM, and SIGKILL after the pod's grace period. Returns whether all its processes have ended."""
         ended, now = True, time.monotonic()

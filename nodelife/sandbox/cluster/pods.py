@@ -76,9 +76,12 @@ class Pods:
             if self._kubelets.is_heartbeating(name := node["metadata"]["name"]):
                 with tried_again_later():
                     self._report_node(node, by_node.get(name, []))
-                for pod in by_node.get(name, ()):
+                for pod in filter(self._needs_work, by_node.get(name, ())):
                     with tried_again_later():
                         self._sync(pod, node)
+
+    def _needs_work(self, pod: Json) -> bool:
+        return _is_deleted(pod) or condition(pod, "Ready") != "True" or self._containers.has_process(pod)
 
     def _report_node(self, node: Json, pods: list[Json]) -> None:
         name = node["metadata"]["name"]
