@@ -1,6 +1,7 @@
 """`nodelife doctor`"""
 
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from typing import Any
 
 import click
 
@@ -9,9 +10,6 @@ from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count
-
-if TYPE_CHECKING:
-    from nodelife.kube.permissions import Need
 
 
 @click.command(cls=Command)
@@ -33,43 +31,36 @@ def doctor(**flags: Any) -> Exit:
     sources = options.sources_from(flags)
     from nodelife.doctor.checks import Verdict
     from nodelife.doctor.examine import examine
+    from nodelife.kube.permissions import Need
 
     release, knock = not flags["no_release"], not flags["no_knock"]
-    policy = Policy(
-        release=release, drain=release and not flags["no_drain"], knock=knock, **options.selection_from(flags)
-    )
-    findings = examine(sources, policy, _needs(flags, policy), options.lease_from(flags))
+    drain = release and not flags["no_drain"]
+    policy = Policy(release=release, drain=drain, knock=knock, **options.selection_from(flags))
+    acts = not flags["dry_run"]
+    needs = {
+        Need.READING: True,
+        Need.ACTING: acts,
+        Need.RELEASING: acts and release,
+        Need.ELECTING: acts and options.leader_lease(flags),
+        Need.DRAINING: acts and drain,
+        Need.RECORDING: flags["history"],
+        Need.EXPLAINING: not (acts and release),
+    }
+    findings = examine(sources, policy, [need for need in needs if needs[need]], options.lease_from(flags))
     checks = [next(findings)]  # It connects, and a spinner would garble the prompt of a credential plugin.
     with progress("Checking") as shown:
         for check in findings:
             checks.append(check)
             shown.tell(f"Checked {check.name}")
-    healthy = all(check.verdict is not Verdict.FAIL for check in checks)
+    verdicts = Counter(check.verdict for check in checks)
     if flags["output"] == "json":
         found = [{"name": c.name, "status": c.verdict, "message": c.message, "mend": c.mend or None} for c in checks]
-        print_json({"ok": healthy, "checks": found})
+        print_json({"ok": not verdicts[Verdict.FAIL], "checks": found})
     else:
         screen = Screen()
         for check in checks:
-            screen.labelled(
-                check.verdict, [f"{check.name}: {check.message}", check.mend and f"To mend: {check.mend}"], 6
-            )
-        verdicts = [check.verdict for check in checks]
+            mend = check.mend and f"To mend: {check.mend}"
+            screen.sections({check.verdict: [f"{check.name}: {check.message}", mend]}, width=6)
         screen.say()
-        screen.say(
-            f"{count(verdicts.count(Verdict.FAIL), 'failure')}, {count(verdicts.count(Verdict.WARN), 'warning')}."
-        )
-    return Exit.SETTLED if healthy else Exit.COULD_NOT_START
-
-
-def _needs(flags: options.Flags, policy: Policy) -> "set[Need]":
-    from nodelife.kube.permissions import Need
-
-    needs = {Need.READING, Need.RECORDING} if flags["history"] else {Need.READING}
-    if flags["dry_run"]:
-        return needs | {Need.EXPLAINING}
-    if options.leader_lease(flags):
-        needs |= {Need.ELECTING}
-    if policy.drain:
-        needs |= {Need.DRAINING}
-    return needs | {Need.ACTING, Need.RELEASING if policy.release else Need.EXPLAINING}
+        screen.say(f"{count(verdicts[Verdict.FAIL], 'failure')}, {count(verdicts[Verdict.WARN], 'warning')}.")
+    return Exit.COULD_NOT_START if verdicts[Verdict.FAIL] else Exit.SETTLED

@@ -1,25 +1,24 @@
 """`nodelife explain`"""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from nodelife.cli import options, shared_policy
 from nodelife.cli.command import Command, Exit
 from nodelife.cli.outcomes import outcome_json, report_exit
 from nodelife.cli.screen import Screen, print_json, progress
-from nodelife.cli.story import LABEL_WIDTH, outcome_words, print_story, record_json
+from nodelife.cli.story import outcome_words, print_story, record_json
 from nodelife.controller.state import NodeState
-from nodelife.core.errors import NodelifeError
 from nodelife.core.model.knock import endpoint_of
 from nodelife.core.text import count
-from nodelife.history.record import Record
 
 if TYPE_CHECKING:
-    from nodelife.kube.client import KubeClient
+    from nodelife.reports.deleted import Traces
     from nodelife.reports.explain import Explanation
-    from nodelife.reports.obstacles import Refusal
+    from nodelife.runtime.one_shot import Outcome
 
 
 @click.command(cls=Command)
@@ -34,54 +33,35 @@ def explain(node: str, **flags: Any) -> Exit:
     It shows Azure's answers, what a knock found, and the pods and disks that are still on the Node. For a deleted Node
     it shows the record. It judges by the controller's flags, except for those that you give.
     """
-    from nodelife.history.absent import records_if_deleted
+    from nodelife.reports.deleted import traces_if_deleted
 
-    name = node.removeprefix("node/")
-    cluster = options.connect_to_cluster(flags)
-    try:
-        records = records_if_deleted(cluster, name)
-    except NodelifeError:
-        if not _tell_of_deleted(cluster, name, [], as_json=flags["output"] == "json"):
-            raise
-        return Exit.SETTLED
-    if not records:
+    name, cluster = node.removeprefix("node/"), options.connect_to_cluster(flags)
+    if (traces := traces_if_deleted(cluster, name)) is None:
         return _explain_present(name, flags)
-    _tell_of_deleted(cluster, name, records, as_json=flags["output"] == "json")
+    if flags["output"] == "json":
+        known = record_json(traces.records[0]) if traces.records else {"name": name}
+        print_json(known | {"refusals": traces.refusals, "localClaims": traces.local_claims})
+    else:
+        _print_traces(name, traces, cluster.cluster_time())
     return Exit.SETTLED
 
 
-def _tell_of_deleted(cluster: "KubeClient", name: str, records: list[Record], *, as_json: bool) -> bool:
-    """False where nothing shows that there was such a Node."""
-    from nodelife.reports.obstacles import traces_of
-
-    refusals, claims = traces_of(cluster, name, records[0].node.uid if records else "")
-    if not (records or refusals or claims):
-        return False
-    if as_json:
-        print_json((record_json(records[0]) if records else {"name": name}) | _obstacles_json(refusals, claims))
-        return True
-    screen = Screen()
+def _print_traces(name: str, traces: "Traces", now: float) -> None:
+    screen, records = Screen(), traces.records
     screen.say(f"The Node {name} no longer exists. {'This is its' if records else 'It has no'} record.", "bold")
     if records:
-        print_story(screen, records[0], cluster.cluster_time())
-    for label, lines in _obstacle_sections(refusals, claims).items():
-        screen.labelled(label, lines, LABEL_WIDTH)
+        print_story(screen, records[0], now)
+    screen.sections(_obstacles(traces))
     if len(records) > 1:
         screen.say()
         screen.say(f"`nodelife history {name}` also shows {count(len(records) - 1, 'earlier Node')} of this name.")
-    return True
 
 
-def _obstacles_json(refusals: "list[Refusal]", claims: list[str]) -> dict[str, object]:
-    told = [{"webhook": one.webhook, "message": one.message, "secondsAgo": one.seconds_ago} for one in refusals]
-    return {"refusals": told, "localClaims": claims}
-
-
-def _obstacle_sections(refusals: "list[Refusal]", claims: list[str]) -> dict[str, list[str]]:
+def _obstacles(report: "Explanation | Traces") -> dict[str, list[str]]:
     local = "is on this machine alone, so its pod cannot start on another. nodelife deletes no claim."
     return {
-        "Refused": [str(refusal) for refusal in refusals],
-        "Local": [f"The volume of the claim {claim} {local}" for claim in claims],
+        "Refused": [str(refusal) for refusal in report.refusals],
+        "Local": [f"The volume of the claim {claim} {local}" for claim in report.local_claims],
     }
 
 
@@ -95,66 +75,41 @@ def _explain_present(name: str, flags: options.Flags) -> Exit:
     with progress("Reading the Nodes") as shown:
 
         def tell(still_open: list[NodeState], total: int) -> None:
-            shown.tell(
-                next((state.decision.message for state in still_open if state.decision), "Reading its workloads")
-            )
+            messages = (state.decision.message for state in still_open if state.decision)
+            shown.tell(next(messages, "Reading its workloads"))
 
         controller = controller_state(access.kube, *options.lease_from(flags))
         policy, judged_by = shared_policy.adopt(flags, access, controller)
-        report = explanation_of(access, policy, controller.ledger, name, tell)
+        outcome, report = explanation_of(access, policy, controller.ledger, name, tell)
     if flags["output"] == "json":
-        print_json(_as_json(report) | {"judgedBy": judged_by})
+        told = msgspec.to_builtins(report) | {"record": report.record and record_json(report.record)}
+        print_json(outcome_json(outcome) | _evidence_json(outcome.state) | told | {"judgedBy": judged_by})
     else:
-        _print_chain(report, judged_by)
-    return report_exit([report.outcome])
+        _print_chain(outcome, report, judged_by)
+    return report_exit([outcome])
 
 
-def _parsed_id(state: NodeState) -> dict[str, str | None] | None:
-    machine_id = state.facts.eligibility.machine_id
-    if machine_id is None:
-        return None
-    scope = machine_id.scope
+def _evidence_json(state: NodeState) -> dict[str, object]:
+    parsed = None
+    if machine_id := state.facts.eligibility.machine_id:
+        scope, name = machine_id.scope, machine_id.name
+        parsed = {"subscription": scope.subscription, "group": scope.group, "scaleSet": scope.scale_set, "name": name}
     return {
-        "subscription": scope.subscription,
-        "group": scope.group,
-        "scaleSet": scope.scale_set,
-        "name": machine_id.name,
-    }
-
-
-def _as_json(report: "Explanation") -> dict[str, object]:
-    state = report.outcome.state
-    return outcome_json(report.outcome) | {
-        "parsedID": _parsed_id(state),
-        "policy": report.policy,
-        "heartbeat": report.heartbeat,
-        "notices": report.notices,
+        "parsedID": parsed,
         "requests": [
             {"purpose": e.purpose, **{key: getattr(e.read, key) for key in ("operation", "resource", "status", "code")}}
             for e in state.trail
         ],
-        "knock": report.knock or None,
         "knocks": [
             {"endpoint": str(endpoint_of(state.node)), "answer": knock.heard, "detail": knock.detail}
             for knock in state.facts.silence.knocks
         ],
-        "machine": report.machine or None,
-        "witness": report.witness,
-        "otherwise": report.otherwise,
-        "pods": None if report.pods is None else [asdict(pod) for pod in report.pods],
-        "volumes": [{"name": volume.name, "state": volume.state} for volume in report.volumes],
-        "twin": report.twin,
-        "release": report.release or None,
-        "freeing": report.freeing and report.freeing._asdict(),
-        **_obstacles_json(report.refusals, report.local_claims),
-        "record": report.record and record_json(report.record),
-        "unseen": report.unseen,
     }
 
 
-def _print_chain(report: "Explanation", judged_by: list[str]) -> None:
-    screen, state, decision = Screen(), report.outcome.state, report.outcome.decision
-    machine_id = state.facts.eligibility.machine_id
+def _print_chain(outcome: "Outcome", report: "Explanation", judged_by: list[str]) -> None:
+    screen, state, decision = Screen(), outcome.state, outcome.decision
+    node, machine_id = state.node.name, state.facts.eligibility.machine_id
     requests = [f"{number}. {entry.purpose}: {entry.read}" for number, entry in enumerate(state.trail, 1)]
     if decision.stuck_since is not None and not requests:
         requests = [decision.message]
@@ -162,8 +117,8 @@ def _print_chain(report: "Explanation", judged_by: list[str]) -> None:
     if machine_id:
         parsed = [str(machine_id), f"group {machine_id.scope.group}", f"subscription {machine_id.scope.subscription}"]
     pods = [f"{pod.namespace}/{pod.name} ({pod.state})" for pod in report.pods or ()]
-    sections = {
-        "Node": [state.node.name],
+    sections: dict[str, Sequence[str | None]] = {
+        "Node": [node],
         "ProviderID": parsed,
         "Policy": [report.policy, *judged_by],
         "Heartbeat": [report.heartbeat],
@@ -178,14 +133,11 @@ def _print_chain(report: "Explanation", judged_by: list[str]) -> None:
         "Release": [report.release],
         "Pods": pods or ["Unknown." if report.pods is None else "None."],
         "Volumes": [f"{volume.name} ({volume.state})" for volume in report.volumes] or ["None."],
-        **_obstacle_sections(report.refusals, report.local_claims),
-        "Record": [f"{outcome_words(record)}. See `nodelife history {state.node.name}`."]
-        if (record := report.record)
-        else [],
+        **_obstacles(report),
+        "Record": [f"{outcome_words(report.record)}. See `nodelife history {node}`."] if report.record else [],
     }
-    for label, lines in sections.items():
-        screen.labelled(label, lines, LABEL_WIDTH)
+    screen.sections(sections)
     if report.freeing:
-        screen.labelled("To free", [report.freeing.note], LABEL_WIDTH)
-        screen.command(report.freeing.command, LABEL_WIDTH)
+        screen.sections({"To free": [report.freeing["note"]]})
+        screen.command(report.freeing["command"])
     screen.unseen(report.unseen)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from nodelife.cli import options, values
 from nodelife.cli.command import Command, flag, switch
@@ -64,15 +65,8 @@ def history(node: str | None, **flags: Any) -> None:
 
 def _summary_json(report: "History", trial: "Trial | None") -> dict[str, object]:
     def tally(releases: "Releases") -> dict[str, object]:
-        return {
-            "nodes": len(releases.records),
-            "gone": len(releases.gone),
-            "stopped": len(releases.stopped),
-            "cameBack": len(releases.came_back),
-            "machineExists": len(releases.machine_exists),
-            "unknown": len(releases.unknown),
-            "medianSecondsSooner": releases.median_lead,
-        }
+        counts = {field.encode_name: len(getattr(releases, field.name)) for field in msgspec.structs.fields(releases)}
+        return {"nodes": len(releases.records), **counts, "medianSecondsSooner": releases.median_lead}
 
     return {
         "wouldRelease": tally(report.releases(dry_run=True)),

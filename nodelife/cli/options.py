@@ -143,9 +143,8 @@ log_flags = together(
 
 
 def output_flag(*more: str) -> Decorator:
-    return flag(
-        "--output", "-o", type=click.Choice(["table", *more, "json"]), default="table", help="The output format."
-    )
+    formats = click.Choice(["table", *more, "json"])
+    return flag("--output", "-o", type=formats, default="table", help="The output format.")
 
 
 def lease_from(flags: Flags) -> tuple[str, str]:

@@ -32,7 +32,8 @@ def reconcile(**flags: Any) -> Exit:
     Exits 0 when it has finished with every Node, 1 when it could not start, and 3 when some Node is left undecided.
     """
     from nodelife.cli.logs import configure_logs
-    from nodelife.runtime.history import History
+    from nodelife.history.keeper import Keeper
+    from nodelife.history.store import RecordStore
     from nodelife.runtime.one_shot import OneShot
     from nodelife.runtime.runtime import Runtime
 
@@ -43,26 +44,23 @@ def reconcile(**flags: Any) -> Exit:
     runtime = Runtime(access, policy, dry_run=flags["dry_run"])
     one_shot = OneShot(runtime, flags["timeout"])
     keeping = options.keeping_from(flags, by_default=not flags["dry_run"])
-    history = History(runtime, keeping) if keeping.ttl else None
+    store = RecordStore(access.kube)
+    keeper = Keeper(runtime.controller, store, keeping, dry_run=flags["dry_run"]) if keeping.ttl else None
     on_termination(one_shot.stop)
     with progress("Reading the Nodes") as shown:
-        outcomes = one_shot.run(shown.nodes, is_busy=history.is_catching_up if history else lambda: False)
-        if history:
+        outcomes = one_shot.run(shown.nodes, is_busy=keeper.is_catching_up if keeper else lambda: False)
+        if keeper:
             shown.tell("Writing the records")
-            history.flush(lambda: one_shot.is_cut_short)
+            keeper.flush(runtime.turn, lambda: one_shot.is_cut_short)
     if flags["output"] == "json":
-        print_json({"nodes": [_as_json(outcome) for outcome in outcomes], "dryRun": flags["dry_run"]})
+        nodes = [outcome_json(outcome) | {"pods": outcome.pods, "disks": outcome.disks} for outcome in outcomes]
+        print_json({"nodes": nodes, "dryRun": flags["dry_run"]})
     else:
-        _print_table(outcomes, flags["dry_run"])
+        _print_table(outcomes, dry_run=flags["dry_run"], keeps_records=keeper is not None)
     if one_shot.lost_cluster:
         click.echo(f"nodelife: {printable(str(one_shot.lost_cluster))}", err=True)
-    return (
-        Exit.SETTLED if all(outcome.settled for outcome in outcomes) and not one_shot.lost_cluster else Exit.UNDECIDED
-    )
-
-
-def _as_json(outcome: "Outcome") -> dict[str, object]:
-    return outcome_json(outcome) | {"pods": list(outcome.pods), "disks": list(outcome.disks)}
+        return Exit.UNDECIDED
+    return Exit.SETTLED if all(outcome.settled for outcome in outcomes) else Exit.UNDECIDED
 
 
 def _notes(outcome: "Outcome", dry_run: bool) -> tuple[str, ...]:
@@ -72,7 +70,7 @@ def _notes(outcome: "Outcome", dry_run: bool) -> tuple[str, ...]:
     return outcome.decision.message, f"{'Would release' if dry_run else 'Released'} {released}."
 
 
-def _print_table(outcomes: "list[Outcome]", dry_run: bool) -> None:
+def _print_table(outcomes: "list[Outcome]", *, dry_run: bool, keeps_records: bool) -> None:
     screen = Screen()
     rows = [
         Row((o.state.node.name, o.state.facts.instance, o.decision.action, o.decision.reason), _notes(o, dry_run))
@@ -85,6 +83,5 @@ def _print_table(outcomes: "list[Outcome]", dry_run: bool) -> None:
     actions = Counter(outcome.decision.action for outcome in outcomes)
     summary = count(len(outcomes), "Node") + "".join(f", {number} {action}" for action, number in actions.most_common())
     undecided = sum(not outcome.settled for outcome in outcomes)
-    screen.say(
-        f"{summary}." + f" {undecided} left undecided." * bool(undecided) + " Dry run: nothing was written." * dry_run
-    )
+    rehearsed = f" Dry run: nothing{' but records' * keeps_records} was written." * dry_run
+    screen.say(f"{summary}." + f" {undecided} left undecided." * bool(undecided) + rehearsed)

@@ -7,7 +7,6 @@ import click
 from nodelife.cli import options
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.screen import Screen, print_json, progress
-from nodelife.cli.story import LABEL_WIDTH
 from nodelife.core.errors import NodelifeError
 from nodelife.core.text import format_duration
 from nodelife.history.causes import describe_cause
@@ -15,7 +14,6 @@ from nodelife.history.record import Fate
 from nodelife.history.restorable import cautions, kubelet_restart
 
 if TYPE_CHECKING:
-    from nodelife.access import Access
     from nodelife.history.restore import Plan
 
 
@@ -32,7 +30,7 @@ def restore(node: str, **flags: Any) -> Exit:
     Exits 0 when the Node is whole, 1 when it refuses, and 3 when the Node was made but lacks something, such as the
     CSINode that only a restart of its kubelet brings back.
     """
-    from nodelife.history.restore import check, plan_restore
+    from nodelife.history.restore import NewNode, check, plan_restore
 
     access, as_json = options.connect(flags), flags["output"] == "json"
     screen = Screen(stderr=as_json)
@@ -46,27 +44,21 @@ def restore(node: str, **flags: Any) -> Exit:
         if not flags["yes"]:
             click.confirm("Create this Node?", abort=True, err=True)
             check(access, plan.record)  # The answer may have taken a long time.
-        missing = _carry_out(screen, access, plan)
-        _print_result(screen, plan, missing, as_json=as_json)
+        new_node = NewNode(access.kube, plan)
+        screen.say(f"Created the Node {plan.node.name}.")
+        try:
+            new_node.put_on_record()
+        except NodelifeError as error:
+            screen.say(f"Its record will not tell of this. {error}", "yellow")
+        with progress("Waiting for its kubelet"):
+            missing = new_node.missing()
+        _print_result(screen, plan, missing)
     if as_json:
         print_json(_as_json(plan, missing, created=not flags["dry_run"]))
     return Exit.UNDECIDED if missing else Exit.SETTLED
 
 
-def _carry_out(screen: Screen, access: "Access", plan: "Plan") -> dict[str, str]:
-    from nodelife.history.restore import NewNode
-
-    new_node = NewNode(access.kube, plan)
-    screen.say(f"Created the Node {plan.node.name}.")
-    try:
-        new_node.put_on_record()
-    except NodelifeError as error:
-        screen.say(f"Its record will not tell of this. {error}", "yellow")
-    with progress("Waiting for its kubelet"):
-        return new_node.missing()
-
-
-def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str], *, as_json: bool) -> None:
+def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str]) -> None:
     if "heartbeat" not in missing:
         screen.say("Its kubelet is heartbeating again.", "green")
     if missing:
@@ -75,7 +67,7 @@ def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str], *, as_j
         screen.say(sentence, first="  - ")
     if command := _mend(plan, missing):
         screen.say("Restart its kubelet to mend that. The Node keeps what was restored:")
-        click.echo(f"  {command}", err=as_json)  # On one line, so that it can be pasted.
+        screen.command(command, indent=2)
         screen.say(f"Then `kubectl get csinode {plan.node.name}` should show its drivers.")
     if "heartbeat" in missing:
         screen.say(f"To undo the restore, run `kubectl delete node {plan.node.name}`.")
@@ -106,8 +98,7 @@ def _print_plan(screen: Screen, plan: "Plan", now: float) -> None:
         "Left out": [", ".join(_left_out(plan))],
         "Caution": cautions(record.node),
     }
-    for label, lines in sections.items():
-        screen.labelled(label, lines, LABEL_WIDTH)
+    screen.sections(sections)
     screen.say()
 
 

@@ -4,12 +4,14 @@ import json
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from nodelife.controller.state import NodeState
 from nodelife.core.text import count, printable
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.status import Status
 
-_INDENT = "    "
+_INDENT, _LABEL_WIDTH = "    ", 12
 _STYLES = {
     "delete": "red", "evict": "red", "fail": "bold red", "taint": "yellow", "hold": "yellow", "warn": "yellow",
     "untaint": "green", "ok": "green",
@@ -36,10 +38,8 @@ def _console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
     _await_logs()
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if console.no_color:
-        return Console(stderr=stderr, markup=False, highlight=False, emoji=False, color_system=None)
-    return console
+    plain = partial(Console, stderr=stderr, markup=False, highlight=False, emoji=False)
+    return plain(color_system=None) if (console := plain()).no_color else console
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,14 +61,15 @@ class Screen:
         for line in lines or [first.rstrip()]:
             self._print([(line, style)])
 
-    def labelled(self, label: str, lines: Iterable[str], width: int) -> None:
-        for number, text in enumerate(lines):
-            wrapped = textwrap.wrap(printable(text), max(20, self._console.width - width), break_on_hyphens=False)
-            for index, line in enumerate(wrapped):
-                shown = "" if number or index else label
-                self._print([(f"{shown:<{width}}", _STYLES.get(label, "bold")), (line, "")])
+    def sections(self, sections: Mapping[str, Iterable[str | None]], width: int = _LABEL_WIDTH) -> None:
+        """Each label, with its paragraphs beside it. A label that has no text is left out."""
+        wrapper = textwrap.TextWrapper(max(20, self._console.width - width), break_on_hyphens=False)
+        for label, paragraphs in sections.items():
+            lines = [line for text in paragraphs if text for line in wrapper.wrap(printable(text))]
+            for number, line in enumerate(lines):
+                self._print([(("" if number else label).ljust(width), _STYLES.get(label, "bold")), (line, "")])
 
-    def command(self, line: str, indent: int) -> None:
+    def command(self, line: str, indent: int = _LABEL_WIDTH) -> None:
         """On one line however narrow the screen, so that it can be copied."""
         with _spinner_hidden():
             self._console.print(" " * indent + printable(line), soft_wrap=True)
@@ -113,7 +114,7 @@ class Screen:
 
 def print_json(document: object) -> None:
     _await_logs()
-    click.echo(json.dumps(document, indent=2))
+    click.echo(json.dumps(document, indent=2, default=msgspec.to_builtins))
 
 
 class Progress:

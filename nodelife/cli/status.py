@@ -1,9 +1,10 @@
 """`nodelife status`"""
 
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from nodelife.cli import options, shared_policy
 from nodelife.cli.command import Command, Exit, switch
@@ -15,10 +16,9 @@ from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, format_duration
 
 if TYPE_CHECKING:
-    from nodelife.reports.controller_state import BrakeState, ControllerState
+    from nodelife.reports.controller_state import BrakeState
     from nodelife.reports.status import NodeStatus, Status
 
-_LABEL_WIDTH = 12
 _POOL_COLUMNS = ("POOL", "NODES", "HEARTBEATING", "SILENT", "GONE", "STOPPED", "SKIPPED", "UNRESPONSIVE", "KNOCKS")
 _FEWEST_IN_A_GROUP = 4
 _NAMES_IN_A_GROUP = 3
@@ -53,55 +53,39 @@ def status(**flags: Any) -> Exit:
         brakes = brake_state(access.kube, policy, controller.ledger)
     left_marked = [] if controller.mode in (Mode.LIVE, Mode.NOT_LEADING) else report.marked
     if flags["output"] == "json":
-        print_json(
-            {
-                "controller": _controller_json(controller, brakes),
-                "judgedBy": judged_by,
-                "pools": [asdict(pool) for pool in report.pools],
-                "knocks": report.knocks,
-                "nodes": [_node_json(node) for node in report.nodes],
-                "wrongDeletions": [record.node.name for record in report.wrong_deletions],
-                "leftMarked": left_marked,
-                "leasesWithoutNode": report.stray_leases,
-                "unseen": report.unseen,
-            }
-        )
+        leading = {"state": controller.mode, "message": controller.message, "leader": controller.leader}
+        document = {
+            "controller": leading | msgspec.to_builtins(brakes),
+            "judgedBy": judged_by,
+            "pools": report.pools,
+            "knocks": report.knocks,
+            "nodes": [_node_json(node) for node in report.nodes],
+            "wrongDeletions": [record.node.name for record in report.wrong_deletions],
+            "leftMarked": left_marked,
+            "leasesWithoutNode": report.stray_leases,
+            "unseen": report.unseen,
+        }
+        print_json(document)
     else:
         screen = Screen()
-        screen.labelled("Controller", [controller.message, *_about_brakes(brakes)], _LABEL_WIDTH)
-        screen.labelled("Policy", judged_by, _LABEL_WIDTH)
-        screen.labelled("Knocks", report.knocks, _LABEL_WIDTH)
+        screen.sections({"Controller": [controller.message, *_about_brakes(brakes)], "Policy": judged_by})
+        screen.sections({"Knocks": report.knocks})
         _print_leftovers(screen, report, left_marked)
         screen.say()
         _print_tables(screen, report, every_node=flags["all"], wide=flags["output"] == "wide")
     return report_exit(rehearsal.outcomes)
 
 
-def _controller_json(state: "ControllerState", brakes: "BrakeState") -> dict[str, object]:
-    return {
-        "state": state.mode,
-        "message": state.message,
-        "leader": state.leader,
-        "paused": None if brakes.paused_by is None else bool(brakes.paused_by),
-        "pausedBy": brakes.paused_by,
-        "lockedBy": brakes.locked_by,
-        "capped": brakes.capped,
-        "maxDeletionsPerHour": brakes.cap,
-        "disruptionsLastHour": brakes.disruptions,
-    }
-
-
 def _about_brakes(brakes: "BrakeState") -> list[str]:
     lines = [f"Paused: the {namespace} Namespace has {PAUSED_ANNOTATION}." for namespace in brakes.paused_by or ()]
-    if brakes.locked_by:
-        lines.append(
-            f"Locked: {brakes.locked_by} holds the Azure resource lock, so drains, releases and deletions wait."
-        )
-    used = f"{count(brakes.disruptions, 'Node')} disrupted in the last hour"
+    if holder := brakes.locked_by:
+        lines.append(f"Locked: {holder} holds the Azure resource lock, so drains, releases and deletions wait.")
+    cap = brakes.max_deletions_per_hour
+    used = f"{count(brakes.disruptions_last_hour, 'Node')} disrupted in the last hour"
     if brakes.capped:
-        lines.append(f"Capped: {used}, and --max-deletions-per-hour is {brakes.cap}.")
-    elif brakes.disruptions:
-        lines.append(f"{used}, counted against --max-deletions-per-hour{f'={brakes.cap}' if brakes.cap else ''}.")
+        lines.append(f"Capped: {used}, and --max-deletions-per-hour is {cap}.")
+    elif brakes.disruptions_last_hour:
+        lines.append(f"{used}, counted against --max-deletions-per-hour{f'={cap}' if cap else ''}.")
     return lines
 
 
@@ -110,10 +94,10 @@ def _print_leftovers(screen: Screen, report: "Status", marked: list[str]) -> Non
 
     if wrong := report.wrong_deletions:
         found = f"{count(len(wrong), 'wrong deletion')}, where the machine runs on without a Node: {name_some(wrong)}."
-        screen.labelled("Deleted", [found, "`nodelife history NODE` says whether `restore` can help."], _LABEL_WIDTH)
+        screen.sections({"Deleted": [found, "`nodelife history NODE` says whether `restore` can help."]})
     if marked:
         found = f"nodelife's cordon or taints are on {count(len(marked), 'Node')}, such as {marked[0]}."
-        screen.labelled("Marks", [found, LEFT_MARKS], _LABEL_WIDTH)
+        screen.sections({"Marks": [found, LEFT_MARKS]})
 
 
 def _node_json(node: "NodeStatus") -> dict[str, object]:
@@ -156,11 +140,10 @@ def _grouped(nodes: "list[NodeStatus]") -> "list[list[NodeStatus]]":
         decision, may_share = node.outcome.decision, node.instance == "gone" and not node.flags
         key = (node.pool, decision.action, decision.reason) if may_share else node.outcome.state.node.name
         groups.setdefault(key, []).append(node)
-    return [
-        row
-        for group in groups.values()
-        for row in ([group] if len(group) >= _FEWEST_IN_A_GROUP else [[node] for node in group])
-    ]
+    rows = []
+    for group in groups.values():
+        rows += [group] if len(group) >= _FEWEST_IN_A_GROUP else [[node] for node in group]
+    return rows
 
 
 def _group_row(group: "list[NodeStatus]", wide: bool) -> Row:
@@ -173,13 +156,9 @@ def _group_row(group: "list[NodeStatus]", wide: bool) -> Row:
     shared = [cells[0] if len(set(cells)) == 1 else "various" for cells in zip(*(r.cells for r in rows), strict=True)]
     names = ", ".join(row.cells[0] for row in rows[:_NAMES_IN_A_GROUP])
     example = "" if all(row.notes == rows[0].notes for row in rows) else "For example: "
-    return Row(
-        [f"{len(group)} of {group[0].pool}", heard, *shared[2:]],
-        [
-            *(example + note for note in rows[0].notes),
-            f"{names} and {len(group) - _NAMES_IN_A_GROUP} more. --all shows each.",
-        ],
-    )
+    members = f"{names} and {len(group) - _NAMES_IN_A_GROUP} more. --all shows each."
+    notes = [example + note for note in rows[0].notes]
+    return Row([f"{len(group)} of {group[0].pool}", heard, *shared[2:]], [*notes, members])
 
 
 def _row(node: "NodeStatus", wide: bool) -> Row:
@@ -193,10 +172,5 @@ def _row(node: "NodeStatus", wide: bool) -> Row:
     ]
     if wide:
         cells += [node.size, (machine and machine.edge_zone) or node.zone, node.gpu]
-    return Row(
-        cells,
-        [
-            *([] if decision.reason in (Reason.HEARTBEATING, Reason.TERMINATING) else [decision.message]),
-            *node.flags.values(),
-        ],
-    )
+    notes = [] if decision.reason in (Reason.HEARTBEATING, Reason.TERMINATING) else [decision.message]
+    return Row(cells, [*notes, *node.flags.values()])

@@ -7,7 +7,6 @@ from nodelife.history.causes import describe_cause
 from nodelife.history.record import Fate, Record, Request, Verdict, encode_record
 from nodelife.history.restorable import refusal_by_record
 
-LABEL_WIDTH = 12
 _MACHINE = {"gone": "Gone", "exists": "It exists"}
 _CAME_BACK = "It came back: its kubelet returned, or its machine was found running."
 _WOULD = {Fate.DRAINED: "would drain", Fate.RELEASED: "would release", Fate.DELETED: "would delete"}
@@ -24,8 +23,7 @@ def record_json(record: Record) -> dict[str, object]:
     """The stored fields, with the Node's at the top as in the other reports."""
     spec = encode_record(record)
     del spec["format"]
-    fields: dict[str, object] = spec.pop("node") | spec | {"record": record.node.record_name}
-    return fields
+    return {**spec.pop("node"), **spec, "record": record.node.record_name}
 
 
 def outcome_words(record: Record) -> str:
@@ -51,8 +49,7 @@ def print_story(screen: Screen, record: Record, now: float) -> None:
         "Audit": [_audit(record)],
         "Next": [_next_step(record)],
     }
-    for label, lines in sections.items():
-        screen.labelled(label, filter(None, lines), LABEL_WIDTH)
+    screen.sections(sections)
 
 
 def _timeline(record: Record) -> list[tuple[float, str]]:

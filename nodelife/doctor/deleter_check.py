@@ -2,15 +2,14 @@
 
 from nodelife.core.text import excerpt
 from nodelife.doctor.checks import Check, Verdict
-from nodelife.doctor.deleters import LIFECYCLE, Deleters, without_lifecycle
+from nodelife.doctor.deleters import LIFECYCLE, Deleter, without_lifecycle
 
 _NAME = "cloud-controller-manager"
 _RISK = "deletes a Node on one 404, and nodelife's safeguards cannot stop it."
 _GO_LIVE = "Take nodelife live: dryRun=false in the chart, or the component `live` with Kustomize."
 
 
-def check_deleters(found: Deleters) -> Check:
-    theirs, ours = found.cloud_controller, found.nodelife
+def check_deleters(theirs: Deleter, ours: Deleter) -> Check:
     facts = f"The {_NAME} {theirs.because}. nodelife {ours.because}."
     if theirs.deletes is not False:
         if theirs.deletes:
@@ -18,7 +17,7 @@ def check_deleters(found: Deleters) -> Check:
         else:
             headline = "BOTH may be deleting Nodes now" if ours.deletes else f"The {_NAME} may be deleting Nodes now"
         risk = f"That controller {_RISK}" if theirs.deletes else f"Unless its lifecycle controller is off, it {_RISK}"
-        return Check(_NAME, Verdict.WARN, f"{headline}. {facts} {risk}", _turn_off(found))
+        return Check(_NAME, Verdict.WARN, f"{headline}. {facts} {risk}", _turn_off(theirs, ours))
     if ours.deletes:
         return Check(_NAME, Verdict.OK, f"Only nodelife deletes Nodes now. {facts}")
     if not (theirs.is_present or ours.is_present):
@@ -30,10 +29,10 @@ def check_deleters(found: Deleters) -> Check:
     return Check(_NAME, Verdict.FAIL if theirs.is_present and ours.is_present else Verdict.WARN, message, mend)
 
 
-def _turn_off(found: Deleters) -> str:
-    when = "To leave it to nodelife" if found.nodelife.deletes else "Once nodelife is live"
-    if found.controllers:
-        return f"{when}, give the {_NAME} {excerpt(without_lifecycle(found.controllers), 600)} in place of its own."
+def _turn_off(theirs: Deleter, ours: Deleter) -> str:
+    when = "To leave it to nodelife" if ours.deletes else "Once nodelife is live"
+    if theirs.controllers:
+        return f"{when}, give the {_NAME} {excerpt(without_lifecycle(theirs.controllers), 600)} in place of its own."
     return (
         f"{when}, add -{LIFECYCLE} to the end of the {_NAME}'s --controllers, after a comma, and keep all that is "
         "there. AKS does not allow that: there nodelife works beside it."

@@ -29,17 +29,11 @@ class Deleter:
     deletes: bool | None
     because: str
     is_present: bool = True
+    controllers: tuple[str, ...] = ()  # The cloud-controller-manager's --controllers, where it could be read.
 
 
-@dataclass(frozen=True, slots=True)
-class Deleters:
-    cloud_controller: Deleter
-    nodelife: Deleter
-    controllers: tuple[str, ...] | None  # The cloud-controller-manager's --controllers, where it could be read.
-
-
-def find_deleters(kube: KubeClient, lease: tuple[str, str]) -> Deleters:
-    """`lease` is the namespace and name of nodelife's leader Lease."""
+def find_deleters(kube: KubeClient, lease: tuple[str, str]) -> tuple[Deleter, Deleter]:
+    """The cloud-controller-manager, and nodelife. `lease` is the namespace and name of nodelife's leader Lease."""
     reads: list[Callable[[], list[Program]]] = [partial(programs_in, kube, name) for name in {paths.SYSTEM, lease[0]}]
     reads.append(partial(programs_labelled, kube, _OUR_PODS))
     programs, answered = [], 0
@@ -47,8 +41,7 @@ def find_deleters(kube: KubeClient, lease: tuple[str, str]) -> Deleters:
         with contextlib.suppress(KubeError):  # The Leases still tell something.
             programs += read()
             answered += 1
-    cloud_controller, controllers = _cloud_controller(kube, programs)
-    return Deleters(cloud_controller, _nodelife(kube, lease, programs, saw_pods=answered > 0), controllers)
+    return _cloud_controller(kube, programs), _nodelife(kube, lease, programs, saw_pods=answered > 0)
 
 
 def without_lifecycle(controllers: tuple[str, ...]) -> str:
@@ -57,7 +50,7 @@ def without_lifecycle(controllers: tuple[str, ...]) -> str:
     return f"--controllers={','.join([*others, f'-{LIFECYCLE}'])}"
 
 
-def _cloud_controller(kube: KubeClient, programs: list[Program]) -> tuple[Deleter, tuple[str, ...] | None]:
+def _cloud_controller(kube: KubeClient, programs: list[Program]) -> Deleter:
     managers = [p for p in programs if not p.has_ended and any(name.endswith(_MANAGER) for name in p.names)]
     settings = {p.pod: _controllers(p) for p in reversed(_running_or_all(managers))}  # A pod's first container wins.
     if settings and not any("$" in name for names in settings.values() for name in names):
@@ -65,16 +58,18 @@ def _cloud_controller(kube: KubeClient, programs: list[Program]) -> tuple[Delete
         pod, names = max(settings.items(), key=lambda item: _runs_lifecycle(item[1]))
         is_on = _runs_lifecycle(names)
         flag = f"--controllers={excerpt(','.join(names))}"
-        return Deleter(is_on, f"has its lifecycle controller {'on' if is_on else 'off'} ({flag} in {pod})"), names
+        because = f"has its lifecycle controller {'on' if is_on else 'off'} ({flag} in {pod})"
+        return Deleter(is_on, because, controllers=names)
     if settings:
-        return Deleter(None, "takes its --controllers from a variable"), None
+        return Deleter(None, "takes its --controllers from a variable")
     try:
         holder = _holder(kube, paths.SYSTEM, CLOUD_CONTROLLER_LEASE)
     except KubeError as error:
-        return Deleter(None, f"may be active, but its Lease cannot be read ({_refusal(error)})", False), None
+        why = f"grant get on leases {CLOUD_CONTROLLER_LEASE} in {paths.SYSTEM}" if error.status == 403 else error
+        return Deleter(None, f"may be active, but its Lease cannot be read ({why})", is_present=False)
     if holder:
-        return Deleter(None, f"is active ({holder}), but its pods cannot be seen, as on AKS"), None
-    return Deleter(False, "is not running", is_present=False), None
+        return Deleter(None, f"is active ({holder}), but its pods cannot be seen, as on AKS")
+    return Deleter(False, "is not running", is_present=False)
 
 
 def _nodelife(kube: KubeClient, lease: tuple[str, str], programs: list[Program], *, saw_pods: bool) -> Deleter:
@@ -124,7 +119,3 @@ def _runs_lifecycle(controllers: tuple[str, ...]) -> bool:
 def _holder(kube: KubeClient, namespace: str, name: str) -> str:
     lease = lock_from(LeaseStore(kube, namespace, name).read())
     return excerpt(lease.holder, 80) if lease.is_held(kube.cluster_time() - _LEASE_GRACE) else ""
-
-
-def _refusal(error: KubeError) -> str:
-    return f"grant get on leases {CLOUD_CONTROLLER_LEASE} in {paths.SYSTEM}" if error.status == 403 else str(error)

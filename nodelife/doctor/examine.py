@@ -18,10 +18,10 @@ from nodelife.doctor.deleters import find_deleters
 from nodelife.doctor.groups import check_binding, check_groups
 from nodelife.doctor.knocks import check_knocks
 from nodelife.doctor.notices import check_notices
-from nodelife.doctor.rights import check_edits, check_records, check_rights, missing_rights
+from nodelife.doctor.rights import check_edits, check_records, check_rights
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
-from nodelife.kube.permissions import Need, Permission, permissions
+from nodelife.kube.permissions import Need, Permission, is_allowed, permissions
 from nodelife.kube.pools import pool_of
 from nodelife.kube.shapes import Shape
 
@@ -46,7 +46,7 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
         return
     try:
         wanted = [permission for permission in permissions(*lease, policy.pause_namespace) if permission.need in needs]
-        missing = missing_rights(kube, wanted)
+        missing = {permission for permission in wanted if not is_allowed(kube, permission)}
         yield from check_rights(wanted, missing, policy)
         if Need.RECORDING in needs:
             yield from check_records(kube)
@@ -70,7 +70,7 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
         if policy.bind_by_uuid:
             yield check_binding(azure, nodes, policy)
     yield from _check_brakes(kube, policy)
-    yield check_deleters(find_deleters(kube, lease))
+    yield check_deleters(*find_deleters(kube, lease))
 
 
 def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], AzureAccess | None]:

@@ -28,11 +28,13 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
     """Takes one list for each scope, and an exact read for each machine that the lists lack."""
     compute.requester.forgive()
     scopes = [scope for scope in dict.fromkeys(id_.scope for _, id_ in members) if scope not in at_hand]
+    lists_to_read = [partial(compute.list_machines, scope) for scope in scopes]
     with ThreadPool(8) as pool:  # Its threads are daemons, so Ctrl-C need not wait for Azure.
-        lists = [*at_hand.values(), *pool.map(partial(_list, compute), scopes, chunksize=1)]
+        lists = [*at_hand.values(), *pool.map(patiently, lists_to_read, chunksize=1)]
         machines = {id_: m for found in lists if isinstance(found, Listing) for id_, m in found.machines.items()}
         unlisted = list(dict.fromkeys(id_ for _, id_ in members if id_ not in machines))[:_MOST_EXACT_READS]
-        answers = dict(zip(unlisted, pool.map(partial(_get, compute), unlisted, chunksize=1), strict=True))
+        exact_reads = [partial(compute.get_machine, machine_id) for machine_id in unlisted]
+        answers = dict(zip(unlisted, pool.map(patiently, exact_reads, chunksize=1), strict=True))
     machines |= {id_: answer.machine for id_, answer in answers.items() if isinstance(answer, Exists)}
     by_vm_id = {machine.vm_id: machine for machine in machines.values()}
     # On some images the systemUUID is not the vmId, so a mismatch counts only where another Node's matches.
@@ -68,14 +70,6 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
 def _other_machine(node: Node, machine_id: MachineId, by_vm_id: Mapping[str, Machine]) -> Machine | None:
     owners = [by_vm_id[vm_id] for vm_id in vm_ids_for(node.system_uuid) if vm_id in by_vm_id]
     return owners[0] if owners and all(owner.id != machine_id for owner in owners) else None
-
-
-def _list(compute: Compute, scope: Scope) -> Listing | Unknown:
-    return patiently(partial(compute.list_machines, scope))
-
-
-def _get(compute: Compute, machine_id: MachineId) -> Exists | Gone | Unknown:
-    return patiently(partial(compute.get_machine, machine_id))
 
 
 def _some(names: list[str]) -> str:

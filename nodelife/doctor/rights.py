@@ -9,20 +9,11 @@ from nodelife.doctor.checks import Check, Verdict
 from nodelife.history.store import RECORDS
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.permissions import Need, Permission, is_allowed
+from nodelife.kube.permissions import Need, Permission
 from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 
-_LOST_BY_NEED = {
-    Need.READING: "nodelife cannot watch the cluster",
-    Need.ACTING: "nodelife cannot taint or delete Nodes",
-    Need.RELEASING: "nodelife cannot release a dead Node's pods and disks",
-    Need.ELECTING: "`nodelife run` never leads, and so never acts",
-    Need.DRAINING: "nodelife cannot drain a Node on Azure's advance notice",
-    Need.RECORDING: "--history cannot keep its records",
-    Need.EXPLAINING: "`nodelife explain` cannot show them",
-}
 _LOST_BY_RESOURCE = {
     (Need.ACTING, "events"): "no Event tells what was done",
     (Need.RELEASING, "persistentvolumes"): "no Event names a volume that was local to a dead Node",
@@ -41,10 +32,6 @@ _REFUSED = (400, 403, 422)
 _EDIT_ATTEMPTS = 3
 
 
-def missing_rights(kube: KubeClient, wanted: Collection[Permission]) -> set[Permission]:
-    return {permission for permission in wanted if not is_allowed(kube, permission)}
-
-
 def check_rights(wanted: Sequence[Permission], missing: Collection[Permission], policy: Policy) -> Iterator[Check]:
     for need, subject in dict.fromkeys((permission.need, permission.subject) for permission in wanted):
         alike = [permission for permission in wanted if (permission.need, permission.subject) == (need, subject)]
@@ -54,7 +41,7 @@ def check_rights(wanted: Sequence[Permission], missing: Collection[Permission], 
         elif need is Need.EXPLAINING and not policy.release:
             yield Check("permission", Verdict.OK, f"With --no-release, only `nodelife explain` would list {subject}.")
         else:
-            lost = _LOST_BY_RESOURCE.get((need, alike[0].resource)) or _LOST_BY_NEED[need]
+            lost = _LOST_BY_RESOURCE.get((need, alike[0].resource), need.value)
             mend = f"Grant {verbs} on {subject}, as this version's chart and manifests do.{_WAYS_OUT.get(need, '')}"
             verdict = Verdict.WARN if need is Need.EXPLAINING else Verdict.FAIL
             yield Check("permission", verdict, f"May not {verbs} {subject}, so {lost}.", mend)

@@ -20,6 +20,7 @@ _TICK = 0.5
 _LONGEST_YIELD = 30.0  # After this, one record is written each tick, so that endless Node writes cannot starve them.
 _READ_PERIOD = 3600.0  # Between two readings of all records, which find what other writers have added.
 _DROP_PERIOD = 60.0
+_PAGE_SIZE = 10  # A record can weigh 30 KB, and a page is in memory several times over while it is decoded.
 _REFUSED_FOR_GOOD = (400, 413, 422)
 
 
@@ -80,7 +81,8 @@ class Archive:
     @property
     def busy(self) -> bool:
         """False while it only waits to retry."""
-        return self._working or self._is_reading_due() or self._is_writing_due() or self._is_dropping_due()
+        is_due = self._is_reading_due() or self._is_writing_due() or self._is_dropping_due()
+        return not self.has_ended and (self._working or is_due)
 
     @property
     def has_read(self) -> bool:
@@ -185,15 +187,13 @@ class Archive:
 
 
 def _kept_of(item: Stored) -> _Kept:
-    verdict, is_removed = item.record and item.record.audit, bool(item.record and item.record.removed_at)
-    return _Kept(
-        verdict is Verdict.WRONG, verdict is Verdict.RESOLVED, item.updated, item.name, item.version, is_removed
-    )
+    audit, is_removed = item.record and item.record.audit, bool(item.record and item.record.removed_at)
+    return _Kept(audit is Verdict.WRONG, audit is Verdict.RESOLVED, item.updated, item.name, item.version, is_removed)
 
 
 def _take_stock(store: RecordStore) -> tuple[dict[str, _Kept], list[Record]]:
     kept, unfinished = {}, []
-    for item in store.scan():
+    for item in store.scan(_PAGE_SIZE):
         kept[item.name] = _kept_of(item)
         if item.record and (item.record.audit in (Verdict.PENDING, Verdict.WRONG) or item.record.removed_at is None):
             unfinished.append(item.record.outline())

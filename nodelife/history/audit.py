@@ -7,6 +7,7 @@ Node, and closes it once the answers allow a verdict. A first, short inquiry onl
 import dataclasses
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from nodelife.core.text import format_duration
 from nodelife.history.merge import AUDIT
 from nodelife.history.record import Fate, Record, Verdict
 from nodelife.history.recorder import Note, moment, requests_from
-from nodelife.history.verdicts import acquittal, seen, verdict_on, with_facts
+from nodelife.history.verdicts import UNSHOWN, acquittal, seen, verdict_on, with_facts
 
 # Inquiries share Azure's budget with silent Nodes. So they begin in batches, which share lists and witnesses.
 _BATCH, _BETWEEN_BATCHES, _MOST_OPEN = 100, 15.0, 500
@@ -30,6 +31,7 @@ _LONGEST_YIELD = 30.0
 _USUAL_INQUIRY = CAUTIOUS_WAIT + 15.0  # Enough for a proof with witnesses, even where knocks are blind.
 _MOST_FOLLOWED = 10_000
 _GIVE_UP_AFTER = 86400.0
+_findings = attrgetter("audit", "instance", "machine_state")
 
 
 @dataclass(slots=True)
@@ -127,10 +129,8 @@ class Audit:
 
     def _open_a_batch(self) -> None:
         now, followed = self._clock(), self._followed
-        due = sorted(
-            (key for key, item in followed.items() if item.due <= now and not item.inquiry),
-            key=lambda key: followed[key].due,
-        )
+        due = [key for key, item in followed.items() if item.due <= now and not item.inquiry]
+        due.sort(key=lambda key: followed[key].due)
         if not due or now < self._next_batch_at:
             return
         if self._controller.has_urgent_work and now < followed[due[0]].due + _LONGEST_YIELD:
@@ -160,10 +160,8 @@ class Audit:
             return
         judged_from, record = item.removed_at + self._after, with_facts(before, facts, moment(now))
         if item.due < judged_from:
-            is_read = record is not before and not (
-                isinstance(facts.evidence, Present) and not facts.evidence.knows_power
-            )
-            verdict = before.audit if is_read else None
+            lacks_power = isinstance(facts.evidence, Present) and not facts.evidence.knows_power
+            verdict = None if record is before or lacks_power else before.audit
             again_at, ends_at = judged_from, min(item.due + _USUAL_INQUIRY, judged_from)
         else:
             verdict = verdict_on(before, facts, policy, may_wait=now.steady < judged_from + self._after)
@@ -180,11 +178,7 @@ class Audit:
 
     def _tell(self, before: Record, item: _Followed, state: NodeState) -> None:
         record, now = item.record, self._view.now()
-        if (record.audit, record.instance, record.machine_state) != (
-            before.audit,
-            before.instance,
-            before.machine_state,
-        ):
+        if _findings(record) != _findings(before):
             requests = requests_from(state.reads_and_knocks, now)
             evidence = tuple(replace(request, purpose=f"{AUDIT}, {request.purpose}") for request in requests)
             self._note(replace(record, evidence=evidence, times=replace(record.times, updated=moment(now))))
@@ -196,8 +190,8 @@ class Audit:
                 f"Restart its kubelet, or with --history see `nodelife history {record.node.name}`."
             )
             self._journal.log.warning("live machine without a Node", **log_fields(record), message=message)
-        elif record.audit is Verdict.PENDING and _failure(state):
-            self._journal.log.info("audit undecided", **log_fields(record), message=_failure(state))
+        elif record.audit is Verdict.PENDING and (_failure(state) or record.machine_state == UNSHOWN):
+            self._journal.log.info("audit undecided", **log_fields(record), message=_failure(state) or UNSHOWN)
 
     def _drop(self, machine_id: MachineId) -> None:
         if inquiry := self._followed.pop(machine_id).inquiry:

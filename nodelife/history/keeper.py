@@ -1,6 +1,7 @@
 """Joins the recorder, the archive and the audit to a controller, and catches up on what no leader saw."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from nodelife.history.store import RecordStore
 from nodelife.history.verdicts import AUDIT_AFTER
 
 _TICK = 0.5
+_BRIEF_FLUSH, _LONGEST_FLUSH = 3.0, 60.0
 _STANDBY_REMEMBERS = 3600.0  # Beyond --audit-after.
 
 
@@ -54,18 +56,16 @@ class Keeper(Listener):
         self._journal.listeners.append(self)
         controller.tasks.spawn(self._run())
 
-    def hurry(self) -> None:
-        """Before an exit: takes in the last answers, and writes what is unwritten without the usual waits."""
+    def flush(self, turn: Callable[[], None], is_pressed: Callable[[], bool] = lambda: True) -> None:
+        """Before an exit: takes in the last answers, and `turn`s the loop until the records are written."""
         self._turn()
-        if self._archive:
-            self._archive.hurry()
+        if archive := self._archive:
+            archive.hurry()
+            clock = self._controller.tasks.clock
+            began = clock()
+            while archive.busy and clock() - began < (_BRIEF_FLUSH if is_pressed() else _LONGEST_FLUSH):
+                turn()
 
-    @property
-    def busy(self) -> bool:
-        """Whether an exit now would lose something that could be stored."""
-        return self._archive is not None and not self._archive.has_ended and self._archive.busy
-
-    @property
     def is_catching_up(self) -> bool:
         """Whether the records are unread, or have left work that the controller has yet to do."""
         if self._archive is None or self._archive.has_ended:

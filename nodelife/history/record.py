@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from nodelife.core.errors import InvalidProviderID
 from nodelife.core.model.ids import MachineId, parse_provider_id
@@ -167,8 +168,8 @@ class Record(_Stored, frozen=True):
 
     def outline(self) -> "Record":
         """Without the bulky parts, so that thousands fit in memory. As news, it takes nothing from what is stored."""
-        node = msgspec.structs.replace(self.node, labels={}, taints=(), annotations=None, pod_cidrs=(), cut=True)
-        return msgspec.structs.replace(self, node=node, evidence=(), pods=(), disks=(), drained_pods=())
+        node = replace(self.node, labels={}, taints=(), annotations=None, pod_cidrs=(), cut=True)
+        return replace(self, node=node, reason="", message="", evidence=(), pods=(), disks=(), drained_pods=())
 
 
 def machine_named(provider_id: str) -> MachineId | None:

@@ -1,7 +1,9 @@
 """What the records add up to. This needs no Azure, and imports none of it."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from nodelife.history.record import Fate, Record, Verdict
 from nodelife.history.store import RecordStore
@@ -13,15 +15,14 @@ from nodelife.kube.client import KubeClient
 ENOUGH_NODES, ENOUGH_SECONDS = 5, 86400
 
 
-@dataclass(frozen=True, slots=True)
-class Releases:
+class Releases(Struct, frozen=True, rename="camel"):
     """The Nodes that nodelife released, or those that it would have. The five lists share them out."""
 
-    gone: list[Record] = field(default_factory=list)
-    stopped: list[Record] = field(default_factory=list)
-    came_back: list[Record] = field(default_factory=list)
-    machine_exists: list[Record] = field(default_factory=list)
-    unknown: list[Record] = field(default_factory=list)
+    gone: list[Record] = []
+    stopped: list[Record] = []
+    came_back: list[Record] = []
+    machine_exists: list[Record] = []
+    unknown: list[Record] = []
 
     @property
     def doubtful(self) -> list[Record]:
@@ -121,8 +122,3 @@ def read_history(client: KubeClient, node: str | None = None) -> History:
             unreadable.append(item.name)
     records.sort(key=lambda record: (-record.happened_at, record.node.name))
     return History(records, unreadable, client.cluster_time())
-
-
-def wrong_deletions(client: KubeClient) -> list[Record]:
-    """The deleted Nodes whose machines still run without one, newest first. Raises KubeError."""
-    return read_history(client).audited(Verdict.WRONG)

@@ -40,10 +40,7 @@ class Refused(NodelifeError):
 class Plan:
     record: Record
     machine: Machine
-
-    @property
-    def node(self) -> Snapshot:
-        return restored(self.record.node)
+    node: Snapshot  # As it is made again.
 
 
 class _Owner(Shape):
@@ -89,7 +86,7 @@ def check(access: Access, record: Record) -> Plan:
     if why := refusal_by_machine(record, answer) or refusal_by_cluster(record, nodes.values()):
         raise Refused(name, why)
     assert isinstance(answer, Exists)
-    return Plan(record, answer.machine)
+    return Plan(record, answer.machine, restored(record.node))
 
 
 class NewNode:

@@ -15,7 +15,6 @@ from nodelife.kube.shapes import Meta, Shape
 
 API_VERSION, KIND = "nodelife.io/v1", "NodeRecord"
 RECORDS = f"/apis/{API_VERSION}/noderecords"
-_PAGE_SIZE = 50  # A record can weigh 30 KB, and a page is in memory several times over while it is decoded.
 _TRIES_ON_CONFLICT = 5
 _NO_CRD = "The cluster has no NodeRecord resource: install manifests/history/crd.yaml."
 
@@ -49,10 +48,10 @@ class RecordStore:
         """The records that can be read, oldest first. An empty list means that there are none."""
         return sorted((item.record for item in self.scan() if item.record), key=lambda record: record.happened_at)
 
-    def scan(self) -> Iterator[Stored]:
+    def scan(self, page_size: int = 250) -> Iterator[Stored]:
         """Every object, a page at a time."""
         with _naming_the_cause("list"):
-            for page in self._client.pages(RECORDS, _Item, {}, _PAGE_SIZE):
+            for page in self._client.pages(RECORDS, _Item, {}, page_size):
                 yield from map(_stored, page.items)
 
     def find(self, node: Node) -> Record | None:
@@ -79,13 +78,9 @@ class RecordStore:
 
     def delete(self, name: str, version: str) -> None:
         """Leaves a record that has changed since that version."""
-        try:
-            with _naming_the_cause("delete"):
-                options = {"preconditions": {"resourceVersion": version}}
-                self._client.call("DELETE", paths.member(RECORDS, name), Shape, options)
-        except KubeError as error:
-            if error.status not in (404, 409):
-                raise
+        with _naming_the_cause("delete", harmless=(404, 409)):
+            options = {"preconditions": {"resourceVersion": version}}
+            self._client.call("DELETE", paths.member(RECORDS, name), Shape, options)
 
     def _update(self, news: Record) -> Stored | None:
         """None where there is no such record, or it is dropped meanwhile."""
@@ -96,12 +91,8 @@ class RecordStore:
             return None
         before = decode_record(stored.get("spec"))
         spec = encode_record(merge(before, news), over=stored["spec"] if before else None)
-        try:
-            with _naming_the_cause("update"):
-                return _stored(self._client.call("PUT", path, _Item, stored | {"spec": spec}))
-        except KubeError as error:
-            if error.status != 404:
-                raise
+        with _naming_the_cause("update", harmless=(404,)):
+            return _stored(self._client.call("PUT", path, _Item, stored | {"spec": spec}))
         return None
 
 
@@ -112,10 +103,12 @@ def _stored(item: _Item) -> Stored:
 
 
 @contextmanager
-def _naming_the_cause(verb: str) -> Iterator[None]:
+def _naming_the_cause(verb: str, harmless: tuple[int, ...] = ()) -> Iterator[None]:
     try:
         yield
     except KubeError as error:
+        if error.status in harmless:
+            return
         if error.status == 404:
             raise RecordsUnavailable(_NO_CRD, 404) from None
         if error.status == 403:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from nodelife.core.evidence import Proven, latest_read, sighting_in
+from nodelife.core.evidence import Proven, sighting_in
 from nodelife.core.facts import Facts
 from nodelife.core.model.knock import Heard
 from nodelife.core.model.machine import Machine
@@ -12,6 +12,7 @@ from nodelife.history.causes import WHOLE_SCALE_SET
 from nodelife.history.record import Record, Verdict
 
 AUDIT_AFTER = 900.0  # Scale-ins and upgrades delete the Node first, and are done with the machine well within this.
+UNSHOWN = "a kubelet answers at its address, though Azure does not show its machine"
 
 
 def is_running(machine: Machine) -> bool:
@@ -21,22 +22,25 @@ def is_running(machine: Machine) -> bool:
 def verdict_on(record: Record, facts: Facts, policy: Policy, *, may_wait: bool) -> Verdict | None:
     """For a machine that has no Node once the wait is over. None until the answers show enough.
 
-    While it `may_wait`, a machine that Azure is changing or deleting is left pending.
+    While it `may_wait`, a machine that Azure is changing or deleting is left pending. So is one that Azure does not
+    show while a kubelet answers at its address: Azure reuses addresses, and that kubelet may be another cluster's.
     """
     if doubt_of_death(facts, policy) is None:
         return acquittal(record)
     sighting, knocks = sighting_in(facts.evidence), facts.silence.knocks
-    if sighting and sighting.machine.in_transition and may_wait:
+    if sighting is None:
+        return record.audit if _kubelet_answers(facts) and isinstance(facts.evidence, Proven) else None
+    if sighting.machine.in_transition and may_wait:
         return record.audit
-    if _kubelet_answers(facts):
-        return Verdict.WRONG if latest_read(facts.evidence) else None
-    if sighting is None or (can_knock(facts, policy) and not knocks):
+    if can_knock(facts, policy) and not knocks:
         return None
     if sighting.read.is_list and record.audit is not Verdict.WRONG:  # Deleted machines can stay listed.
         return None
     if _is_replaced(record, sighting.machine):
-        return acquittal(record)
-    return Verdict.WRONG if is_running(sighting.machine) else None
+        return record.audit if _kubelet_answers(facts) else acquittal(record)
+    if is_running(sighting.machine):
+        return Verdict.WRONG
+    return record.audit if _kubelet_answers(facts) else None
 
 
 def acquittal(record: Record) -> Verdict:
@@ -48,14 +52,14 @@ def with_facts(record: Record, facts: Facts, at: float) -> Record:
     """The record, with what is now known of its machine. A 404 that is no proof changes nothing."""
     if facts.machine and not _is_replaced(record, facts.machine):
         return with_machine(record, facts.machine, at)
+    if not (facts.machine or isinstance(facts.evidence, Proven)):
+        return record
     if _kubelet_answers(facts):
-        return seen(record, "exists", "its kubelet answers, though Azure does not show it", at)
-    if facts.machine:
+        return seen(record, "unknown", UNSHOWN, at)
+    if not isinstance(facts.evidence, Proven):
         return seen(record, "gone", "replaced by another machine", at)
-    if isinstance(facts.evidence, Proven):
-        cause = record.cause or WHOLE_SCALE_SET * facts.evidence.suspicion.whole_scale_set
-        return replace(seen(record, "gone", "", at), cause=cause)
-    return record
+    cause = record.cause or WHOLE_SCALE_SET * facts.evidence.suspicion.whole_scale_set
+    return replace(seen(record, "gone", "", at), cause=cause)
 
 
 def with_machine(record: Record, machine: Machine, at: float) -> Record:

@@ -1,7 +1,7 @@
 """The Kubernetes permissions that nodelife uses, and asking the API server whether it has them."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 
 from nodelife.core.brakes import LOCK_NAME
 from nodelife.kube import paths
@@ -19,13 +19,15 @@ _READ = ("get", "list", "watch")
 
 
 class Need(Enum):
-    READING = auto()
-    ACTING = auto()
-    RELEASING = auto()
-    ELECTING = auto()
-    DRAINING = auto()
-    RECORDING = auto()
-    EXPLAINING = auto()
+    """What a permission is for. The value says what is lost without it."""
+
+    READING = "nodelife cannot watch the cluster"
+    ACTING = "nodelife cannot taint or delete Nodes"
+    RELEASING = "nodelife cannot release a dead Node's pods and disks"
+    ELECTING = "`nodelife run` never leads, and so never acts"
+    DRAINING = "nodelife cannot drain a Node on Azure's advance notice"
+    RECORDING = "--history cannot keep its records"
+    EXPLAINING = "`nodelife explain` cannot show them"
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.leader import DISRUPTIONS_ANNOTATION
 from nodelife.kube.programs import CommandLine, Program
 from nodelife.kube.replicas import find_leases, find_replicas, published_on
-from nodelife.kube.shapes import Lease, lock_from
+from nodelife.kube.shapes import Lease, Shape, lock_from
 
 _Value = TypeVar("_Value")
 
@@ -40,18 +40,15 @@ class ControllerState:
     flags_of: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class BrakeState:
-    """A field is None where it could not be read. `disruptions` are those of the last hour that count for `cap`."""
+class BrakeState(Shape):
+    """Its fields are those of the JSON. The pause is None where it could not be read."""
 
+    paused: bool | None
     paused_by: list[str] | None
     locked_by: str | None
-    disruptions: int
-    cap: int | None
-
-    @property
-    def capped(self) -> bool:
-        return self.cap is not None and self.disruptions >= self.cap
+    capped: bool
+    max_deletions_per_hour: int | None
+    disruptions_last_hour: int
 
 
 def controller_state(client: KubeClient, namespace: str, name: str) -> ControllerState:
@@ -80,12 +77,11 @@ def controller_state(client: KubeClient, namespace: str, name: str) -> Controlle
 def brake_state(client: KubeClient, policy: Policy, ledger: str) -> BrakeState:
     reader = ClusterReader(client, policy.pause_namespace)
     lock, now = _if_readable(reader.lock), client.cluster_time()
-    return BrakeState(
-        _if_readable(lambda: sorted(reader.paused())),
-        excerpt(lock.holder, 80) if lock and lock.blocks(now) else None,
-        sum(at > now - policy.deletion_window for at in parse_ledger(ledger)[0].values()),
-        policy.max_deletions,
-    )
+    paused_by, cap = _if_readable(lambda: sorted(reader.paused())), policy.max_deletions
+    paused = None if paused_by is None else bool(paused_by)
+    locked_by = excerpt(lock.holder, 80) if lock and lock.blocks(now) else None
+    disruptions = sum(at > now - policy.deletion_window for at in parse_ledger(ledger)[0].values())
+    return BrakeState(paused, paused_by, locked_by, cap is not None and disruptions >= cap, cap, disruptions)
 
 
 def _leader_leases(client: KubeClient, namespace: str, name: str) -> list[Lease]:

@@ -1,7 +1,7 @@
 """The chain of evidence about one Node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from nodelife.access import Access
@@ -21,12 +21,13 @@ from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.pools import FROM_OUTSIDE
+from nodelife.kube.shapes import Shape
 from nodelife.kube.volumes import attachments_of, local_claims
 from nodelife.kube.workloads import pods_on
 from nodelife.notice.explanation import explain_notices
-from nodelife.orphans.commands import Advice, freeing_command
-from nodelife.reports.obstacles import Refusal, refusals_of
+from nodelife.orphans.commands import freeing_command
 from nodelife.reports.otherwise import BOUND_BUT_OFF, NEVER_BOUND, OTHERWISE, REPLACED, TWIN
+from nodelife.reports.refusals import Refusal, refusals_of
 from nodelife.reports.rehearsal import is_another_machine, rehearse
 from nodelife.reports.release import describe_release
 from nodelife.runtime.one_shot import Outcome
@@ -34,39 +35,36 @@ from nodelife.runtime.one_shot import Outcome
 _Item = TypeVar("_Item")
 
 
-@dataclass(frozen=True, slots=True)
-class Workload:
+class Workload(Shape, omit_defaults=True):
     name: str
     state: str
     namespace: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    """`pods` is None where they could not be read."""
+class Explanation(Shape):
+    """Its fields are those of the JSON. `pods` is None where they could not be read."""
 
-    outcome: Outcome
     policy: str
     heartbeat: str
     notices: list[str]
-    knock: str
-    machine: str
+    knock: str | None
+    machine: str | None
     witness: str
     otherwise: str
     pods: list[Workload] | None
     volumes: list[Workload]
-    unseen: list[str]
     twin: str | None
-    release: str
-    record: Record | None
-    freeing: Advice | None
+    release: str | None
+    freeing: dict[str, str] | None  # A `command`, and a `note` about it.
     refusals: list[Refusal]
     local_claims: list[str]
+    record: Record | None
+    unseen: list[str]
 
 
 def explain(
     access: Access, policy: Policy, ledger: str, name: str, progress: Callable[[list[NodeState], int], None]
-) -> Explanation:
+) -> tuple[Outcome, Explanation]:
     rehearsal = rehearse(access, replace(policy, only_node=name), ledger, progress)
     outcome = next((outcome for outcome in rehearsal.outcomes if outcome.state.node.name == name), None)
     if outcome is None:
@@ -89,8 +87,7 @@ def explain(
     is_written_to = state.facts.is_silent or outcome.decision.action not in (Action.KEEP, Action.SKIP)
     refusals = read("its Events", lambda: refusals_of(kube, name, node.uid)) if is_written_to else None
     twin, record = rehearsal.twin_of(state), _record(kube, state)
-    return Explanation(
-        outcome=outcome,
+    return outcome, Explanation(
         policy=_policy(state, policy, now.cluster),
         heartbeat=_heartbeat(state, rehearsal.heartbeat_age(state)),
         notices=explain_notices(kube, node),
@@ -150,16 +147,16 @@ def _heartbeat(state: NodeState, age: float | None) -> str:
     return f"{pulse}: {lease}. Ready is {state.node.ready or 'absent'}."
 
 
-def _knock(state: NodeState, policy: Policy) -> str:
+def _knock(state: NodeState, policy: Policy) -> str | None:
     if not state.facts.is_silent or state.facts.eligibility.skip:
-        return ""
+        return None
     found, knocks = f"{last_knock(state.facts, policy)}.", state.facts.silence.knocks
     if not knocks:
         return found
     return f"At {endpoint_of(state.node)}: {found}" + f" {FROM_OUTSIDE}" * (knocks[-1].heard is Heard.BLIND)
 
 
-def _freeing(outcome: Outcome, policy: Policy) -> Advice | None:
+def _freeing(outcome: Outcome, policy: Policy) -> dict[str, str] | None:
     facts = outcome.state.facts
     if outcome.decision.reason is not Reason.UNRESPONSIVE or facts.machine is None:
         return None
@@ -168,13 +165,12 @@ def _freeing(outcome: Outcome, policy: Policy) -> Advice | None:
         note += " Its kubelet answers, so its pods may well be serving: first check its way to the API server."
     if not policy.evict_stopped:
         note += " With --evict-stopped=false, nodelife releases the Node only once the machine is deleted."
-    return Advice(command, note)
+    return {"command": command, "note": note}
 
 
-def _machine(state: NodeState) -> str:
-    machine = state.facts.machine
-    if machine is None:
-        return ""
+def _machine(state: NodeState) -> str | None:
+    if (machine := state.facts.machine) is None:
+        return None
     place = f"edge zone {machine.edge_zone}" if machine.edge_zone else machine.zone and f"zone {machine.zone}"
     facts = ", ".join(filter(None, (machine.state, machine.size, place)))
     replaced = " Its vmId is not the Node's systemUUID, so it is another machine." * is_another_machine(state, machine)

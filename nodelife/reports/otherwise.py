@@ -12,7 +12,8 @@ TWIN = "It stays for as long as that machine runs. Remove it with `kubectl delet
 BOUND_BUT_OFF = "It is bound to a machine, so it is judged with --bind-by-uuid."
 NEVER_BOUND = (
     "nodelife will not remove it: it does not know the machine. --bind-by-uuid binds a Node only while it heartbeats, "
-    "and a dry run stores no binding. Check that the machine is gone, then run `kubectl delete node {node}`."
+    "and a dry run keeps its match only with --history. "
+    "Check that the machine is gone, then run `kubectl delete node {node}`."
 )
 
 OTHERWISE = {

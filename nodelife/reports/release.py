@@ -14,8 +14,8 @@ from nodelife.runtime.one_shot import Outcome
 
 def describe_release(
     outcome: Outcome, pods: Sequence[Pod] | None, disks: int, record: Record | None, policy: Policy, now: float
-) -> str:
-    """Empty for a Node that is not to be released. `pods` is None where they could not be read."""
+) -> str | None:
+    """None for a Node that is not to be released. `pods` is None where they could not be read."""
     node, decision = outcome.state.stored, outcome.decision
     left = [pod for pod in pods or () if not pod.is_released]
     if node.was_released:
@@ -24,7 +24,7 @@ def describe_release(
         what = "its pods and disks" if pods is None else _holdings(len(left), disks)
         return f"None while Azure shows the machine running. It holds {what}."
     if decision.action not in (Action.EVICT, Action.DELETE):
-        return ""
+        return None
     if not policy.release:
         return "With --no-release it would only be tainted, and its pods and disks left to Kubernetes."
     tolerating = sum(pod.tolerates for pod in left)

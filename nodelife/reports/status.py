@@ -12,8 +12,8 @@ from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, excerpt
-from nodelife.history.record import Record
-from nodelife.history.report import wrong_deletions
+from nodelife.history.record import Record, Verdict
+from nodelife.history.report import read_history
 from nodelife.kube.client import KubeClient, KubeError
 from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, Knocks, Reach, pool_of, try_knocks
 from nodelife.kube.replicas import has_marks
@@ -41,15 +41,11 @@ class NodeStatus:
 
     @property
     def needs_attention(self) -> bool:
-        decision = self.outcome.decision
+        state, decision = self.outcome.state, self.outcome.decision
         if decision.reason is Reason.NOT_SELECTED:
             return False
-        at_ease = not self.outcome.state.facts.is_silent and decision.action in (Action.KEEP, Action.SKIP)
-        return (
-            bool(self.flags or self.outcome.state.drain)
-            or not at_ease
-            or decision.reason is Reason.MALFORMED_PROVIDER_ID
-        )
+        at_ease = not state.facts.is_silent and decision.action in (Action.KEEP, Action.SKIP)
+        return bool(self.flags or state.drain) or not at_ease or decision.reason is Reason.MALFORMED_PROVIDER_ID
 
 
 @dataclass(slots=True)
@@ -77,11 +73,9 @@ class Status:
 
 
 def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[str], None]) -> dict[Scope, Listing]:
-    states = [outcome.state for outcome in rehearsal.outcomes]
+    judged = [state.facts for state in rehearsal.view.states.values() if not state.facts.eligibility.skip]
     listings = {}
-    for scope in dict.fromkeys(
-        c.machine_id.scope for c in states if not c.facts.is_silent and not c.facts.eligibility.skip
-    ):
+    for scope in dict.fromkeys(facts.machine_id.scope for facts in judged if not facts.is_silent):
         tell(f"Listing {scope}")
         listing: Listing | Unknown = azure.cache.cached(scope) or patiently(partial(azure.cache.refresh, scope))
         if isinstance(listing, Unknown):
@@ -131,7 +125,7 @@ def _about_knocks(reaches: dict[str, Reach], *, is_outside: bool) -> list[str]:
 
 def _wrong_deletions(kube: KubeClient, unseen: list[str]) -> list[Record]:
     try:
-        return wrong_deletions(kube)
+        return read_history(kube).audited(Verdict.WRONG)
     except KubeError as error:
         if error.status != 404:  # Without the CRD there are no records.
             unseen.append(f"wrong deletions: {error}")
@@ -141,11 +135,8 @@ def _wrong_deletions(kube: KubeClient, unseen: list[str]) -> list[Record]:
 def _node_status(rehearsal: Rehearsal, outcome: Outcome, listings: dict[Scope, Listing]) -> NodeStatus:
     state, labels = outcome.state, outcome.state.node.labels
     machine, instance, flags = state.facts.machine, state.facts.instance, {}
-    if (
-        not state.facts.eligibility.skip
-        and not state.facts.is_silent
-        and (listing := listings.get(state.machine_id.scope))
-    ):
+    is_unasked = not state.facts.eligibility.skip and not state.facts.is_silent
+    if is_unasked and (listing := listings.get(state.machine_id.scope)):
         machine = listing.machines.get(state.machine_id)
         instance = "exists" if machine else "unknown"
         if machine is None:

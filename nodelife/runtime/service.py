@@ -12,7 +12,8 @@ from nodelife.controller.tasks import CLUSTER_READS, Task, sleep_until
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.policy import Policy
 from nodelife.core.version import VERSION
-from nodelife.history.keeper import Keeping
+from nodelife.history.keeper import Keeper, Keeping
+from nodelife.history.store import RecordStore
 from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import RETRY_PERIOD, Elector
 from nodelife.kube.leases import LeaseStore
@@ -20,7 +21,6 @@ from nodelife.kube.replicas import LEFT_MARKS, has_marks, publication
 from nodelife.kube.shapes import lock_from
 from nodelife.orphans.sweep import Sweep
 from nodelife.runtime.fitness import Fitness
-from nodelife.runtime.history import History
 from nodelife.runtime.probes import ProbeServer
 from nodelife.runtime.runtime import Runtime
 
@@ -51,7 +51,7 @@ class Service:
         if self._lease and not dry_run:  # An election writes to its Lease.
             self._elector = Elector(self._lease, self._identity, time.monotonic, publication(flags, policy.own_node))
         self._runtime = runtime = Runtime(access, policy, dry_run=dry_run, leadership=self._elector, drains=True)
-        self._history = History(runtime, keeping)
+        self._keeper = Keeper(runtime.controller, RecordStore(access.kube), keeping, dry_run=dry_run)
         metrics = runtime.journal.metrics
         metrics.include_process()
         self._probes = listen and ProbeServer(listen, metrics.registry, self._health, self._readiness)
@@ -75,7 +75,8 @@ class Service:
             runtime.threads.start("probes", partial(self._probes.serve_forever, poll_interval=60))
         if self._elector:
             runtime.threads.start("leader election", partial(self._campaign, self._elector))
-        runtime.threads.start("kubeconfig rotation", self._follow_kubeconfig)
+        follow_kubeconfig = partial(self._follow, "kubeconfig", runtime.access.kube.reload, runtime.restart_watches)
+        runtime.threads.start("kubeconfig rotation", follow_kubeconfig)
         runtime.threads.start("Azure credential rotation", self._follow_azure)
         runtime.tasks.spawn(Sweep(runtime.controller, azure.compute, azure.cache).run())
         runtime.start()
@@ -90,7 +91,7 @@ class Service:
                 runtime.turn()
             log.info("stopping")
             runtime.finish(_TIME_TO_FINISH)
-            self._history.flush()
+            self._keeper.flush(runtime.turn)
         finally:
             self._stopped = True
             if self._elector:
@@ -102,9 +103,8 @@ class Service:
         while marked := [name for name, state in view.states.items() if has_marks(state.stored)]:
             lease = None
             with contextlib.suppress(KubeError):
-                lease = (
-                    (yield from runtime.tasks.call_cluster(CLUSTER_READS, self._lease.read)) if self._lease else None
-                )
+                if self._lease:
+                    lease = yield from runtime.tasks.call_cluster(CLUSTER_READS, self._lease.read)
             if not lock_from(lease).is_held(view.now().cluster):
                 runtime.journal.log.warning("marks are left", nodes=len(marked), node=min(marked), message=LEFT_MARKS)
                 return
@@ -133,9 +133,6 @@ class Service:
                 term = elector.term()
                 self._runtime.journal.log.info("leading" if term else "standing by", identity=self._identity)
             time.sleep(max(0.0, began + RETRY_PERIOD - time.monotonic()))
-
-    def _follow_kubeconfig(self) -> None:
-        self._follow("kubeconfig", self._runtime.access.kube.reload, self._runtime.restart_watches)
 
     def _follow_azure(self) -> None:
         azure = self._runtime.access.azure

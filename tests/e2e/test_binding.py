@@ -34,13 +34,8 @@ def test_a_heartbeating_node_is_bound_by_its_uuid_alone_and_then_judged_like_any
     reads = len(sandbox.arm.requests)
     time.sleep(12)
 
-    assert [binding(sandbox, vm) for vm in (gen1, instance, stranger, twin, silent)] == [
-        gen1.id,
-        instance.id,
-        None,
-        None,
-        None,
-    ]
+    assert [binding(sandbox, vm) for vm in (gen1, instance)] == [gen1.id, instance.id]
+    assert [binding(sandbox, vm) for vm in (stranger, twin, silent)] == [None] * 3
     assert len(sandbox.arm.requests) == reads
     sandbox.die([gen1, stranger])
     sandbox.await_deletion(gen1)
@@ -67,6 +62,5 @@ def test_doctor_checks_the_group_that_binding_needs(sandbox):
     sandbox.live(sandbox.cloud.plain_vms("vm", 2), edit=as_k3s())
 
     assert "2 of 2 unbound Nodes match" in sandbox.nodelife("doctor", "--bind-by-uuid").stdout
-    assert (
-        "SubscriptionNotFound" in sandbox.nodelife("doctor", "--bind-by-uuid", ARM_SUBSCRIPTION_ID="x", expect=1).stdout
-    )
+    failing = sandbox.nodelife("doctor", "--bind-by-uuid", ARM_SUBSCRIPTION_ID="x", expect=1)
+    assert "SubscriptionNotFound" in failing.stdout

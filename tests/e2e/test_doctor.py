@@ -7,7 +7,6 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.ports import Answer
-from tests.support.api_proxy import ApiProxy
 from tests.support.manifests import MANIFESTS, await_policy, build, install, refusal, token_of
 from tests.support.sandbox import eventually
 
@@ -35,10 +34,8 @@ def test_doctor_passes_a_sound_set_up_that_lives_in_a_secret(sandbox):
     assert all(text in passed for text in ("the Secret kube-system/azure", "group other", "1 ForeignProviderID"))
     assert sandbox.azure.login.client_secret not in json.dumps(report)
     assert [entry["requestURI"].partition("?")[2] for entry in sandbox.writes()] == ["dryRun=All"] * 3
-    assert (
-        "Its keys: cloud-config"
-        in sandbox.nodelife("status", "--cloud-config-secret=kube-system/azure:x", expect=1).stderr
-    )
+    wrong_key = sandbox.nodelife("status", "--cloud-config-secret=kube-system/azure:x", expect=1)
+    assert "Its keys: cloud-config" in wrong_key.stderr
 
 
 def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream(sandbox):
@@ -60,26 +57,24 @@ def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream
 def test_doctor_names_each_missing_verb_and_goes_on_after_a_failed_sign_in(sandbox):
     sandbox.azure.login.client_secret = "changed"
 
-    failures = findings(sandbox.report("doctor", f"--kubeconfig={sandbox.plane.kubeconfig('guest')}", expect=1), "fail")
+    guest = f"--kubeconfig={sandbox.plane.kubeconfig('guest')}"
+    failures = findings(sandbox.report("doctor", "--history", guest, expect=1), "fail")
 
     assert "AADSTS7000215" in failures[0]
     assert any("Grant patch, delete on nodes" in text for text in failures)
     assert any("Grant get, list, watch on leases in kube-node-lease" in text for text in failures)
     assert any("Grant create on pods/eviction" in text for text in failures)
-
-
-def run_under(sandbox, folder, words):
-    """Installs those manifests, and takes on their identity."""
-    (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1))
-    install(sandbox, build(folder))
-    token = token_of(sandbox, "nodelife")
-    await_policy(sandbox.plane.api_as(token), vm.hostname, words)
-    sandbox.kubeconfig = sandbox.plane.kubeconfig("nodelife", token)
-    return vm
+    assert any("noderecords, so --history cannot keep its records" in text for text in failures)
+    assert any("CRD is not installed" in text for text in failures)
+    assert "AADSTS7000215" in sandbox.nodelife("status", expect=1).stderr
 
 
 def test_under_the_shipped_rights_and_policy_doctor_has_no_complaint_and_changes_nothing(sandbox):
-    vm = run_under(sandbox, MANIFESTS / "base", "may not change labels")
+    (vm,) = sandbox.live(sandbox.cloud.scale_set("pool", 1))
+    install(sandbox, build(MANIFESTS / "base"))
+    token = token_of(sandbox, "nodelife")
+    await_policy(sandbox.plane.api_as(token), vm.hostname, "may not change labels")
+    sandbox.kubeconfig = sandbox.plane.kubeconfig("nodelife", token)
     before = sandbox.api.node(vm.hostname)
 
     report = sandbox.report("doctor")
@@ -135,13 +130,3 @@ def test_a_policy_against_taints_fails_doctor_and_a_dry_run_does_not_even_try(sa
 
     assert "A policy refuses our drain's taint" in of_the_drain
     assert "A policy refuses our taints" in failure and "Use the CLI" in failure
-
-
-def test_with_history_doctor_names_the_missing_crd_and_rights(sandbox):
-    ApiProxy(sandbox).intercept = lambda method, path: 404 if "nodelife.io" in path else None
-    (no_crd,) = findings(sandbox.report("doctor", "--history", expect=1), "fail")
-    assert "CRD is not installed" in no_crd
-
-    guest = f"--kubeconfig={sandbox.plane.kubeconfig('guest')}"
-    failures = findings(sandbox.report("doctor", "--history", "--dry-run", guest, expect=1), "fail")
-    assert any("noderecords, so --history cannot keep its records" in text for text in failures)

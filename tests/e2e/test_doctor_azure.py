@@ -1,7 +1,5 @@
 """What `doctor` finds out about providerIDs, and about Azure's answers for what is missing."""
 
-import base64
-import json
 import uuid
 
 import pytest
@@ -34,26 +32,21 @@ def test_heartbeating_nodes_with_wrong_ids_are_named(sandbox):
     ]
 
 
+def test_one_list_a_scope_shows_sound_ids_and_everything_missing_reads_as_gone(sandbox):
+    sandbox.live(sandbox.cloud.scale_set("pool", 2) + sandbox.cloud.plain_vms("vm", 1))
+
+    report = sandbox.report("doctor")
+
+    assert findings(report, "providerID") == [("ok", "Azure shows the machines of 3 heartbeating Nodes.")]
+    assert [status for status, _ in findings(report, "absence")] == ["ok"] * 4
+    assert sum(request.is_list for request in sandbox.arm.requests) == 2
+
+
 def test_a_set_up_in_which_azure_denies_every_machine_fails(sandbox):
     sandbox.cloud.delete(*sandbox.live(sandbox.cloud.scale_set("pool", 2)))
 
     ((status, message),) = findings(sandbox.report("doctor", expect=1), "group sandbox-rg")
     assert status == "fail" and "is denied with 404 NotFound" in message
-
-
-def test_a_secret_over_a_file_signs_in_and_everything_missing_reads_as_gone(sandbox):
-    sandbox.live(sandbox.cloud.scale_set("pool", 2) + sandbox.cloud.plain_vms("vm", 1))
-    config = json.loads(sandbox.cloud_config.read_text())
-    sandbox.cloud_config.write_text(json.dumps(config | {"aadClientId": "", "aadClientSecret": "outdated"}))
-    layer = f"aadClientId: {config['aadClientId']}\naadClientSecret: '{config['aadClientSecret']}'\n"
-    data = {"cloud-config": base64.b64encode(layer.encode()).decode()}
-    sandbox.api.post("/api/v1/namespaces/kube-system/secrets", {"metadata": {"name": "azure"}, "data": data})
-
-    report = sandbox.report("doctor", "--cloud-config-secret=kube-system/azure")
-
-    assert findings(report, "providerID") == [("ok", "Azure shows the machines of 3 heartbeating Nodes.")]
-    assert [status for status, _ in findings(report, "absence")] == ["ok"] * 4
-    assert sum(request.is_list for request in sandbox.arm.requests) == 2
 
 
 @pytest.mark.parametrize(

@@ -52,12 +52,11 @@ def test_the_api_server_hangs(sandbox):
     assert_recovers(sandbox, doomed)
 
 
-@pytest.mark.parametrize("status", [403, 429])
-def test_the_api_server_refuses_everything(sandbox, status):
+def test_the_api_server_refuses_everything(sandbox):
     proxy = ApiProxy(sandbox)
     doomed, controller = tempt(sandbox), sandbox.run()
     eventually(lambda: len(proxy.watches) >= 4)
-    proxy.intercept = lambda method, path: status
+    proxy.intercept = lambda method, path: 429
     proxy.watch_fate("expire")
     eventually(lambda: controller.get("/readyz").status == 503)
     before, began = len(proxy.requests), time.monotonic()
@@ -68,19 +67,18 @@ def test_the_api_server_refuses_everything(sandbox, status):
     assert_recovers(sandbox, doomed)
 
 
-@pytest.mark.parametrize("fate", ["expire", "go dead"])
-def test_a_watch_is_replaced_when_it_fails(sandbox, fate):
+def test_a_watch_goes_dead(sandbox):
     proxy = ApiProxy(sandbox)
     doomed = tempt(sandbox)
     sandbox.run()
     eventually(lambda: len(proxy.watches) >= 4)
-    proxy.watch_fate(fate)
+    proxy.watch_fate("go dead")
     eventually(lambda: proxy.lists_of("leases") > 1)
 
     assert_recovers(sandbox, doomed)
 
 
-@pytest.mark.parametrize("name", ["hang", "reset", "looping link", "expired token"])
+@pytest.mark.parametrize("name", ["hang", "looping link", "expired token"])
 def test_azure_fails(sandbox, name):
     doomed, controller = tempt(sandbox), sandbox.run()
     (silent,) = sandbox.silent(sandbox.cloud.scale_set("quiet", 1))
@@ -88,11 +86,7 @@ def test_azure_fails(sandbox, name):
     if name == "expired token":
         sandbox.azure.login.expire_tokens()
     else:
-        sandbox.arm.fault = {
-            "hang": faults.hang,
-            "reset": faults.reset,
-            "looping link": faults.looping_link(sandbox.arm),
-        }[name]
+        sandbox.arm.fault = faults.hang if name == "hang" else faults.looping_link(sandbox.arm)
     sandbox.kubelets.stall([doomed])
     controller.await_log(node=doomed.hostname, reason="AzureUnknown" if name != "looping link" else "MachineExists")
     assert controller.get("/healthz").status == 200

@@ -26,6 +26,7 @@ def test_reconcile_leaves_a_record_from_which_explain_tells_the_deleted_nodes_st
 
     sandbox.reconcile("--dry-run")
     assert specs(sandbox) == {}
+    assert "nothing but records was written" in sandbox.nodelife("reconcile", "--dry-run", "--history").stdout
     sandbox.reconcile("--no-delete")
     release = sandbox.report("explain", ghost.hostname)["release"]
     assert re.match(r"nodelife released 1 pod and 0 disks \w+ ago, \w+ after the Node fell silent", release)

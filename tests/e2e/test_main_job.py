@@ -9,6 +9,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import Group, Kind
 from nodelife.sandbox.workloads import complete_attachments, is_evicted, run_pod
 from tests.support.api_proxy import ApiProxy
+from tests.support.marks import TEAM, are_released, marks_on, stopped_machines
 from tests.support.sandbox import eventually
 
 KEPT, ALIVE, DELETED = ("keep", "Heartbeating"), ("keep", "Unresponsive"), ("delete", "MachineGone")
@@ -97,23 +98,21 @@ def test_without_release_kubernetes_evicts_the_pods_and_the_disk_is_detached_bef
     assert "unschedulable" not in str(sandbox.writes("nodes"))
 
 
-def test_a_stopped_machine_is_tainted_beside_other_taints_and_untainted_when_it_returns(sandbox):
-    theirs = {"key": "team", "value": "data", "effect": "NoExecute", "timeAdded": "2025-01-01T00:00:00Z"}
-    (vm,) = sandbox.silent(
-        sandbox.cloud.scale_set("pool", 1, power="stopped"), edit=lambda n: n["spec"].update(taints=[theirs])
-    )
+def test_stopped_machines_are_marked_and_when_they_return_keep_only_the_operators_taint_and_cordon(sandbox):
+    vms = tainted, cordoned = stopped_machines(sandbox)
+    theirs = [TEAM, {"key": "data", "value": "hot", "effect": "NoExecute", "timeAdded": "2025-01-01T00:00:00Z"}]
+    sandbox.api.patch(f"/api/v1/nodes/{tainted.hostname}", {"spec": {"taints": theirs}})
     sandbox.run()
-    eventually(lambda: sandbox.api.taints(vm.hostname) == {"team", SHUTDOWN.key, OUT_OF_SERVICE.key})
-    annotations = sandbox.api.node(vm.hostname)["metadata"]["annotations"]
+    eventually(lambda: are_released(sandbox, vms))
+    assert sandbox.api.taints(tainted.hostname) == {"team", "data", SHUTDOWN.key, OUT_OF_SERVICE.key}
+    annotations = sandbox.api.node(tainted.hostname)["metadata"]["annotations"]
     assert annotations["nodelife.io/taints"] == f"{SHUTDOWN.key},{OUT_OF_SERVICE.key}"
 
-    vm.power = "running"
-    sandbox.kubelets.resume([vm])
-    eventually(lambda: sandbox.api.taints(vm.hostname) == {"team"})
+    tainted.power = cordoned.power = "running"
+    sandbox.kubelets.resume(vms)
 
-    node = sandbox.api.node(vm.hostname)
-    assert node["spec"]["taints"] == [theirs]
-    assert "nodelife.io/taints" not in node["metadata"]["annotations"]
+    eventually(lambda: [marks_on(sandbox, vm) for vm in vms] == [{"team"}, {"cordon"}])
+    assert sandbox.api.node(tainted.hostname)["spec"]["taints"] == theirs
 
 
 def test_nodes_that_are_not_ours_are_skipped_with_a_reason_and_cost_no_read(sandbox):
@@ -149,11 +148,7 @@ def test_a_node_with_a_finalizer_is_deleted_once_and_keeps_it(sandbox):
     first, _, last = (sandbox.reconcile()[ghost.hostname] for _ in range(3))
 
     assert (first, last) == (DELETED, ("keep", "Terminating"))
-    assert [entry["verb"] for entry in sandbox.writes("nodes")] == [
-        "patch",
-        "delete",
-        "patch",
-    ]  # The last is the taint.
+    assert [entry["verb"] for entry in sandbox.writes("nodes")] == ["patch", "delete", "patch"]  # The taint is last.
     assert sandbox.api.node(ghost.hostname)["metadata"]["finalizers"] == ["a.invalid/b"]
 
 
@@ -172,9 +167,8 @@ def test_a_node_that_is_registered_again_just_before_a_write_is_not_touched(sand
     assert sandbox.api.taints(ghost.hostname) == set()
     last = sandbox.writes("nodes")[-1]
     assert last["responseStatus"]["code"] == 409
-    assert {"uid", "resourceVersion"} <= last["requestObject"].get(
-        "preconditions", last["requestObject"].get("metadata")
-    ).keys()
+    sent = last["requestObject"]
+    assert {"uid", "resourceVersion"} <= sent.get("preconditions", sent.get("metadata")).keys()
 
 
 def test_a_kubelet_with_a_wrong_clock_is_heartbeating_all_the_same(sandbox):

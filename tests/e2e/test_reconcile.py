@@ -14,10 +14,12 @@ from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import LOCK, PATIENCE, eventually
 
 
-def test_the_report_has_the_promised_fields(sandbox):
+def test_the_report_has_the_promised_fields_and_goes_to_stdout_and_the_log_to_stderr(sandbox):
     ghost = sandbox.pool_with_ghost()
 
-    assert sandbox.report("reconcile")["nodes"][0] == {
+    report, run = sandbox.report("reconcile", "--dry-run"), sandbox.nodelife("reconcile")
+
+    assert report["nodes"][0] == {
         "name": "pool000000",
         "providerID": ghost.provider_id,
         "instance": "gone",
@@ -27,13 +29,6 @@ def test_the_report_has_the_promised_fields(sandbox):
         "pods": [],
         "disks": [],
     }
-
-
-def test_the_table_goes_to_stdout_and_the_log_to_stderr(sandbox):
-    sandbox.pool_with_ghost()
-
-    run = sandbox.nodelife("reconcile")
-
     assert run.stdout.splitlines()[1].split() == ["pool000000", "gone", "delete", "MachineGone"]
     assert run.stdout.endswith("3 Nodes, 2 keep, 1 delete.\n")
     assert [line.split()[2] for line in run.stderr.splitlines()] == ["evicted", "deleted"]
@@ -51,6 +46,14 @@ def test_an_unknown_or_contradicted_answer_exits_3_and_writes_to_no_node(sandbox
     assert sandbox.reconcile(expect=3)[ghost.hostname] == ("hold", reason)
     assert sandbox.writes("nodes") == []
     assert sandbox.event_reasons(ghost) == [reason]
+
+
+def test_a_passing_429_leaves_no_machine_undecided_that_a_list_has_shown(sandbox):
+    (silent,) = sandbox.silent(sandbox.cloud.scale_set("pool", 1))
+    sandbox.arm.fault = lambda request: None if request.is_list else faults.throttled(60)(request)
+
+    assert sandbox.reconcile()[silent.hostname] == ("keep", "Unresponsive")
+    assert [request.status for request in sandbox.arm.requests][-1] == 429
 
 
 def test_a_refused_delete_exits_3_with_a_warning_event(sandbox):

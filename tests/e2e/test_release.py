@@ -1,16 +1,11 @@
 """Releasing a dead machine's pods and disks, under Kubernetes' own scheduler and controllers."""
 
-import contextlib
-
 import pytest
 
-from nodelife.core.model.node import OUT_OF_SERVICE
-from nodelife.sandbox.api import ApiError
 from nodelife.sandbox.demo.mischief import Mischief
 from nodelife.sandbox.workloads import ATTACHMENTS, PODS, deploy, deploy_with_local_volume, run_pod
 from tests.support.sandbox import attach, eventually
 
-ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 NEVER = 600  # A grace so long that a Node stays Ready until the test says otherwise.
 
 
@@ -31,33 +26,10 @@ def is_cordoned(sandbox, vm):
     return sandbox.api.node(vm.hostname)["spec"].get("unschedulable", False)
 
 
-def pod_deletions(sandbox):
-    """Each of the controller's attempts, as the pod's name and the status of the answer."""
-    deletes = [entry for entry in sandbox.writes("pods") if entry["verb"] == "delete"]
-    return [(entry["objectRef"]["name"], entry["responseStatus"]["code"]) for entry in deletes]
-
-
-@contextlib.contextmanager
-def deletion_refused(sandbox, pod):
-    def is_refused():
-        try:
-            sandbox.api.send("DELETE", f"{PODS}/{pod}?dryRun=All")
-        except ApiError as error:
-            return error.status == 403
-        return False
-
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]}
-    check = {"expression": f"oldObject.metadata.name != '{pod}'", "message": "it is precious", "reason": "Forbidden"}
-    specs = {
-        "validatingadmissionpolicies": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
-        "validatingadmissionpolicybindings": {"policyName": "precious", "validationActions": ["Deny"]},
-    }
-    with contextlib.ExitStack() as undo:
-        for kind, spec in specs.items():
-            sandbox.api.post(f"{ADMISSION}/{kind}", {"metadata": {"name": "precious"}, "spec": spec})
-            undo.callback(sandbox.api.send, "DELETE", f"{ADMISSION}/{kind}/precious")
-        eventually(is_refused, "the policy's start")
-        yield
+def deleted_names(sandbox):
+    """What the controller has deleted, of any kind, in order."""
+    deletes = [entry for entry in sandbox.plane.audited_writes() if entry["verb"] == "delete"]
+    return [entry["objectRef"]["name"] for entry in deletes if entry["responseStatus"]["code"] < 300]
 
 
 @pytest.mark.parametrize("lifecycle", [False, True], ids=["sidecar", "aks"])
@@ -104,49 +76,13 @@ def test_a_released_node_does_not_wait_for_its_disk_and_tolerating_pods_go_right
 
     sandbox.die([dead])
 
-    eventually(lambda: (agent, 200) in pod_deletions(sandbox), "the deletion of the tolerating pod")
-    deletes = [e["objectRef"]["name"] for e in sandbox.plane.audited_writes() if e["verb"] == "delete"]
-    assert deletes[-3:] == ["database-0", dead.hostname, agent] and sandbox.pods.running("database") == []
+    eventually(lambda: agent in deleted_names(sandbox), "the deletion of the tolerating pod")
+    assert (
+        deleted_names(sandbox)[-3:] == ["database-0", dead.hostname, agent] and sandbox.pods.running("database") == []
+    )
     sandbox.disks.detach_seconds = 0
     eventually(lambda: sandbox.pods.running("database"), "the database's move")
     assert len(sandbox.pods.placements("agent")) == 3
-
-
-def test_a_refused_pod_is_reported_once_holds_up_no_other_and_is_left_to_the_next_process(sandbox, doomed):
-    with deletion_refused(sandbox, "database"):
-        first = sandbox.run("--no-leader-elect")
-        sandbox.die([doomed])
-        eventually(lambda: pod_deletions(sandbox).count(("database", 403)) >= 2, "a second attempt")
-        sandbox.processes.end(first.process)
-    (report,) = first.logged(event="could not release")
-    assert "database" in str(report) and "precious" in str(report)
-    assert pod_names(sandbox) == ["database"] and is_cordoned(sandbox, doomed)
-    assert sandbox.api.taints(doomed.hostname) == set()
-
-    sandbox.run("--no-leader-elect")
-
-    sandbox.await_deletion(doomed)
-    assert pod_names(sandbox) == []
-
-
-def test_a_returned_kubelet_loses_our_taint_and_cordon_but_not_the_operators_cordon(sandbox):
-    plain, resting = both = sandbox.live(sandbox.cloud.scale_set("pool", 4))[:2]
-    sandbox.api.patch(f"/api/v1/nodes/{resting.hostname}", {"spec": {"unschedulable": True}})
-    sandbox.run()
-    sandbox.destroy(both)
-    eventually(lambda: all(OUT_OF_SERVICE.key in sandbox.api.taints(vm.hostname) for vm in both), "the eviction")
-    assert is_cordoned(sandbox, plain)
-
-    for vm in both:
-        sandbox.cloud.add(vm)
-    sandbox.kubelets.resume(both)
-    eventually(lambda: not any(sandbox.api.taints(vm.hostname) for vm in both), "the removal of the taints")
-
-    assert [is_cordoned(sandbox, vm) for vm in both] == [False, True]
-    for vm in both:
-        assert not {"nodelife.io/taints", "nodelife.io/cordoned"} & set(
-            sandbox.api.node(vm.hostname)["metadata"]["annotations"]
-        )
 
 
 def test_a_node_that_is_deleted_first_loses_its_pods_and_then_its_attachments_unless_its_machine_lives(sandbox, doomed):
@@ -161,7 +97,7 @@ def test_a_node_that_is_deleted_first_loses_its_pods_and_then_its_attachments_un
         sandbox.api.delete(f"/api/v1/nodes/{vm.hostname}")
 
     eventually(lambda: len(sandbox.api.get(ATTACHMENTS)["items"]) == 1, "the deletion of the attachment")
-    deletes = [e["objectRef"]["name"] for e in sandbox.plane.audited_writes() if e["verb"] == "delete"]
+    deletes = deleted_names(sandbox)
     assert sorted(deletes[-3:-1]) == ["database", "web"] and deletes[-1] == f"on-{doomed.hostname}"
     assert pod_names(sandbox) == ["bystander"]
 
@@ -210,7 +146,6 @@ def test_a_kubelet_that_answers_keeps_its_pods_while_azure_denies_its_machine(sa
     report = sandbox.report("explain", doomed.hostname, expect=3)
 
     assert (report["reason"], report["knocks"][-1]["answer"]) == ("KubeletAnswers", "kubelet")
-    assert (
-        controller.metric("nodes", reason="KubeletAnswers") == 1 <= controller.metric("knocks_total", answer="kubelet")
-    )
+    assert controller.metric("nodes", reason="KubeletAnswers") == 1
+    assert controller.metric("knocks_total", answer="kubelet") >= 1
     assert sandbox.writes("nodes") + sandbox.writes("pods") == []

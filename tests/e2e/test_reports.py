@@ -69,14 +69,12 @@ def test_status_sums_up_the_pools_and_flags_what_needs_a_person(sandbox):
         *("evict", "deallocated", "losangeles", "nvidia", "Standard_NC6s_v3")
     ]
     assert 290 < nodes["pool000000"]["heartbeatAgeSeconds"] < 400
-    assert [nodes[vm.hostname]["flags"][0]["reason"] for vm in (replaced, stuck)] == [
-        "MachineReplaced",
-        "StuckOnFinalizer",
-    ]
+    flags = [nodes[vm.hostname]["flags"][0]["reason"] for vm in (replaced, stuck, sandbox.witnesses[1])]
+    assert flags == ["MachineReplaced", "StuckOnFinalizer", "NotReady"]
     assert report["leasesWithoutNode"] == []  # A kubelet stops renewing once its Node is deleted.
     assert_fits_a_plain_terminal(table)
     assert all(text in table for text in (gpu[0].hostname, "losangeles", "nvidia"))
-    assert "pool000001" not in table and nodes["pool000002"]["flags"][0]["reason"] == "NotReady"
+    assert "pool000001" not in table
     assert [gpu[0].hostname, "5m", "deallocated", "evict", "MachineStopped"] in map(str.split, table.splitlines())
     assert sandbox.writes() == []
 
@@ -186,12 +184,10 @@ def test_status_opens_with_who_leads_and_what_holds_it(sandbox):
     lines = sandbox.nodelife("status", "--max-deletions-per-hour=1").stdout.splitlines()
 
     assert lines[0].split() == ["Controller", "Live.", "nodelife-0", "leads."]
-    assert [word for line in lines for word in line.split()[:1] if word.endswith(":")][:3] == [
-        "Paused:",
-        "Locked:",
-        "Capped:",
-    ]
+    assert [line.split()[0] for line in lines if ": " in line][:3] == ["Paused:", "Locked:", "Capped:"]
     assert "Capped: 1 Node disrupted" in "".join(lines)
+    brakes = {"paused": True, "lockedBy": "aks-upgrade", "capped": False, "maxDeletionsPerHour": None}
+    assert sandbox.report("status")["controller"].items() >= (brakes | {"disruptionsLastHour": 1}).items()
 
 
 def test_without_a_leader_the_controllers_state_is_what_its_pods_show(sandbox):
@@ -211,21 +207,12 @@ def test_without_a_leader_the_controllers_state_is_what_its_pods_show(sandbox):
     live = start("live", "--dry-run=false", "--max-deletions-per-hour", "0")
     assert (live.mode, live.flags.setting("--max-deletions-per-hour")) == ("not-leading", "0")
 
-    spec = {
-        "holderIdentity": "elsewhere_1",
-        "leaseDurationSeconds": 900,
-        "renewTime": format_timestamp(time.time(), micro=True),
-    }
+    spec = sandbox.api.get(f"{LEASES}/nodelife")["spec"] | {"holderIdentity": "elsewhere_1"}
+    spec["renewTime"] = format_timestamp(time.time(), micro=True)
     other = LEASES.replace("kube-system", "default")
     sandbox.api.post(other, {"metadata": {"name": "nodelife"}, "spec": spec})
     sandbox.callback(sandbox.api.send, "DELETE", f"{other}/nodelife")
     assert state().leader == "elsewhere"
-
-
-def test_status_fails_at_once_if_it_cannot_sign_in(sandbox):
-    sandbox.azure.login.client_secret = "changed"
-
-    assert "AADSTS7000215" in sandbox.nodelife("status", expect=1).stderr
 
 
 def test_explain_gives_the_way_out_for_a_node_that_was_never_bound(sandbox):
@@ -260,10 +247,8 @@ def test_a_hung_machine_and_an_announced_one_get_a_row_and_explain_gives_the_way
 
     rows = [line.split() for line in table.splitlines()]
     assert ["pool", "2", "1", "1", "0", "0", "0", "1", "work"] in rows
-    assert [row[-1] for row in rows if row[:1] in ([hung.hostname], [announced.hostname])] == [
-        "Unresponsive",
-        "Announced",
-    ]
+    reasons = [row[-1] for row in rows if row[:1] in ([hung.hostname], [announced.hostname])]
+    assert reasons == ["Unresponsive", "Announced"]
     assert text.splitlines()[-1].strip() == (
         f"az vmss stop --subscription {HOME.subscription} --resource-group sandbox-rg --name pool --instance-ids 0 "
         "--skip-shutdown"

@@ -70,9 +70,7 @@ def test_restore_shows_its_plan_asks_and_makes_the_node_that_the_kubelet_takes_u
     assert node["spec"]["unschedulable"]
     assert sandbox.api.taints(vm.hostname) - {"node.kubernetes.io/not-ready"} == {"team"}  # The API server adds that.
 
-    store.add(
-        replace(record, audit=Verdict.CLEARED)
-    )  # The audit sees the new Node, and on its own would clear the deletion.
+    store.add(replace(record, audit=Verdict.CLEARED))  # As the audit would, which sees the new Node.
     assert "Wrongly deleted, and since resolved: pool000000." in sandbox.nodelife("history").stdout
 
 

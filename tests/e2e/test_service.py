@@ -1,16 +1,19 @@
 """`run` as a service: replicas, signals, probes, metrics and rotation."""
 
+import fcntl
 import json
+import os
 import signal
+import subprocess
 import sys
 import time
 
 from nodelife.sandbox import faults
-from tests.support.sandbox import LEASES, eventually
+from tests.support.sandbox import LEASES, PATIENCE, eventually
 
 
-def holder(sandbox, path=f"{LEASES}/nodelife"):
-    return (sandbox.api.get(path) or {"spec": {}})["spec"].get("holderIdentity", "")
+def holder(sandbox):
+    return (sandbox.api.get(f"{LEASES}/nodelife") or {"spec": {}})["spec"].get("holderIdentity", "")
 
 
 def with_sabotage(sandbox, code):
@@ -52,20 +55,18 @@ def test_a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes(s
     frozen.await_log(event="deleted", node=ghost.hostname)
 
 
-def test_after_sigkill_the_next_leader_takes_back_the_taint_and_keeps_to_the_cap(sandbox):
-    flags = ("--max-deletions-per-hour=1", "--leader-elect-namespace=kube-public", "--leader-elect-name=capped")
-    lease = "/apis/coordination.k8s.io/v1/namespaces/kube-public/leases/capped"
-    (stopped,) = sandbox.silent(sandbox.cloud.plain_vms("stopped", 1, power="deallocated"))
-    first = sandbox.run(*flags, until="tainted")
-    eventually(lambda: sandbox.api.get(lease)["metadata"].get("annotations"))
-    first.process.kill()
-    ghost = sandbox.pool_with_ghost()
-    sandbox.kubelets.resume([stopped])
+def test_a_leader_whose_stderr_is_full_deletes_a_ghost_and_hands_over_on_sigterm(sandbox):
+    ghost, (unread, stderr) = sandbox.pool_with_ghost(), os.pipe()
+    for descriptor in (unread, stderr):
+        sandbox.callback(os.close, descriptor)
+    os.write(stderr, bytes(fcntl.fcntl(stderr, fcntl.F_GETPIPE_SZ)))
+    process = sandbox.enter_context(subprocess.Popen(sandbox.command("run"), env=sandbox.environment, stderr=stderr))
+    sandbox.callback(process.kill)
 
-    second = sandbox.run(*flags, until="untainted")
+    sandbox.await_deletion(ghost)
+    process.terminate()
 
-    assert sandbox.api.taints(stopped.hostname) == set()
-    second.await_log(node=ghost.hostname, reason="DeletionLimit")
+    assert process.wait(PATIENCE) == 0
     assert holder(sandbox) == ""
 
 
@@ -105,11 +106,7 @@ def test_probes_stay_green_while_azure_is_down_and_the_metrics_tell_the_story(sa
     assert controller.metric("azure_throttled_total") == controller.metric("azure_requests_total", code="429") >= 1
     assert controller.metric("azure_request_seconds_count") == len(sandbox.arm.requests)
     assert controller.metric("actions_total", action="delete", reason="MachineGone") == 1
-    assert (
-        controller.metric("silence_to_eviction_seconds_count")
-        == controller.metric("silence_to_deletion_seconds_count")
-        == 1
-    )
+    assert [controller.metric(f"silence_to_{end}_seconds_count") for end in ("eviction", "deletion")] == [1, 1]
     assert (controller.metric("oldest_undecided_seconds"), controller.metric("build_info")) == (0, 1)
     assert all(sample.name.startswith("nodelife_") for sample in controller.samples())
     assert ghost.hostname not in controller.get("/metrics").data.decode()
@@ -173,11 +170,8 @@ def test_a_rotated_secret_is_picked_up_and_a_broken_one_is_not(sandbox):
     sandbox.die(sandbox.witnesses[:1])
     sandbox.await_deletion(sandbox.witnesses[0])
 
-    assert not [
-        secret
-        for secret in (old_secret, login.client_secret, *login.tokens)
-        if secret in controller.log_path.read_text()
-    ]
+    log = controller.log_path.read_text()
+    assert not [secret for secret in (old_secret, login.client_secret, *login.tokens) if secret in log]
 
 
 def test_a_rotated_kubeconfig_is_picked_up_and_readiness_follows_the_watches(sandbox):

@@ -42,9 +42,7 @@ def test_a_machine_is_read_at_once_and_reported_once_if_it_runs_15_minutes_later
     assert reported(replica) == [vm.hostname for vm in vms]
     wait(world, QUARTER)
     assert len(reported(replica)) == 5
-    assert [replica.metric(name) for name in ("nodes_deleted_by_others_total", "wrong_deletions_total", LIVE)] == [
-        5
-    ] * 3
+    assert {replica.metric(name) for name in ("nodes_deleted_by_others_total", "wrong_deletions_total", LIVE)} == {5}
 
 
 @pytest.mark.parametrize("kind", ["scale_set", "plain_vms"])
@@ -92,7 +90,7 @@ def test_a_second_deletion_of_the_same_machines_node_starts_the_wait_anew(world,
         (Heard.BLIND, "pool", 25),
         (Heard.SOMETHING, "pool", 400),
         (Heard.NOTHING, "", 400),  # The witness is denied too.
-        (Heard.KUBELET, "pool", 9999),
+        (Heard.KUBELET, "pool", 400),
     ],
 )
 def test_a_false_404_when_the_audit_is_due_clears_no_deletion(world, replica, ours, heard, denied, seconds):
@@ -102,12 +100,26 @@ def test_a_false_404_when_the_audit_is_due_clears_no_deletion(world, replica, ou
     wait(world, QUARTER - 2)
 
     world.arm.fault = lambda request: faults.denial(request) if denied in request.path else None
-    wait(world, min(seconds, 400) + 2)
-    if seconds <= 400:
-        world.arm.fault = None
+    wait(world, seconds + 2)
+    world.arm.fault = None
     wait(world, 320)
 
     assert reported(replica) == [vm.hostname]
+
+
+def test_a_kubelet_at_the_old_address_neither_accuses_nor_clears_unless_azure_shows_the_machine(world, replica):
+    vms = gone, replaced = world.cloud.scale_set("pool", 2)
+    world.delete_nodes(vms)
+    world.cloud.delete(gone)
+    replaced.vm_id = str(uuid.uuid4())
+    world.answers |= {vm.hostname: Heard.KUBELET for vm in vms}  # Another cluster's.
+    wait(world, 2 * QUARTER)
+    reads = len(world.arm.requests)
+    wait(world, QUARTER)
+
+    assert (reported(replica), replica.metric("wrong_deletions_total")) == ([], 0)
+    assert {line["node"] for line in replica.log if line["event"] == "audit undecided"} == {vm.hostname for vm in vms}
+    assert 0 < len(world.arm.requests) - reads < 30
 
 
 def test_an_empty_list_clears_nothing_and_a_stale_one_accuses_nobody(world, replica):
@@ -139,7 +151,7 @@ def test_the_gauge_falls_when_the_node_is_back_or_the_machine_goes(world, replic
     assert replica.metric(LIVE) == 0
     reads = len(world.arm.requests)
     wait(world, QUARTER)
-    assert (len(world.arm.requests), replica.view.deleted) == (reads, set())
+    assert (len(world.arm.requests), replica.view.deleted) == (reads, {})
 
 
 def test_our_own_deletion_was_wrong_if_the_same_machine_registers_again(world, replica):
@@ -178,7 +190,7 @@ def test_a_thousand_audits_leave_room_for_proofs(world, replica):
     for _ in range(20):
         wait(world, 10)
         assert isinstance(replica.compute.get_machine(parse_provider_id(other.id), Priority.PROOF), Exists)
-    assert (reported(replica), replica.view.deleted) == ([vms[0].hostname], set())
+    assert (reported(replica), replica.view.deleted) == ([vms[0].hostname], {})
 
 
 def test_an_unknown_answer_is_retried_with_backoff_and_judges_nothing(world, replica):

@@ -12,11 +12,9 @@ from nodelife.core.model.reasons import Reason
 from nodelife.history import archive
 from nodelife.history.merge import merge
 from nodelife.history.record import Fate, Record, Times, Verdict
-from nodelife.history.store import RECORDS, RecordStore
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
+from nodelife.history.store import RECORDS
 from tests.history.bench import Replica
-from tests.support.records import install_records, record_of
+from tests.support.records import install_records, record_of, store_of
 
 
 @pytest.fixture
@@ -30,18 +28,10 @@ def node(world):
 
 
 def proof(world, request_id="one", reads=1):
-    entries = tuple(
-        Entry(
-            Read("get-instance", "/id", 404, "NotFound", world.steady, world.steady, f"{request_id}{n}"), "second look"
-        )
-        for n in range(reads)
-    )
-    return {
-        "instance": "gone",
-        "reason": Reason.MACHINE_GONE,
-        "silent_since": world.now().cluster - 6,
-        "reads": entries,
-    }
+    at, silent_since = world.steady, world.now().cluster - 6
+    denials = [Read("get-instance", "/id", 404, "NotFound", at, at, f"{request_id}{n}") for n in range(reads)]
+    entries = tuple(Entry(read, "second look") for read in denials)
+    return {"instance": "gone", "reason": Reason.MACHINE_GONE, "silent_since": silent_since, "reads": entries}
 
 
 def test_the_next_leader_adds_to_the_record_and_loses_nothing(world, store, node):
@@ -179,7 +169,7 @@ def test_the_next_leader_resumes_the_audit_from_the_record(world, store):
 
 
 def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
-    vms = returned, removed, silent = world.cloud.scale_set("pool", 3)
+    vms = _, removed, silent = world.cloud.scale_set("pool", 3)
     first = Replica(world, store, dry_run=True)
     for vm in vms:
         first.tell("releasing", world.join(vm), **proof(world))
@@ -193,11 +183,7 @@ def test_what_happened_between_two_dry_runs_is_caught_up_on(world, store):
     world.run_for(15)
 
     records = {record.node.name: record for record in store.list()}
-    assert [records[vm.hostname].outcome for vm in (returned, removed, silent)] == [
-        "returned",
-        "deleted-by-other",
-        "released",
-    ]
+    assert [records[vm.hostname].outcome for vm in vms] == ["returned", "deleted-by-other", "released"]
     assert records[removed.hostname].times.deleted_by_other is None
 
 
@@ -238,12 +224,13 @@ def test_a_terminating_node_that_returns_is_on_record_as_deleted_only_once_it_ha
 def test_a_cleared_deletion_has_its_witnesses_and_knocks_on_record(world, store):
     world.add_witness()
     replica, vms = Replica(world, store), world.cloud.scale_set("pool", 2)
-    replica.delete(world.join(vms[0]))
+    world.tell("releasing", node := world.join(vms[0]), reason=Reason.MACHINE_GONE, message="As it was told.")
+    replica.delete(node)
     world.cloud.delete(vms[0])
     world.run_for(930, step=1)
 
     (record,) = store.list()
-    assert (record.audit, record.instance) == (Verdict.CLEARED, "gone")
+    assert (record.audit, record.instance, record.message) == (Verdict.CLEARED, "gone", "As it was told.")
     assert [request.status for request in record.evidence[1:4]] == [200, 404, 200]
     assert [(request.purpose, request.code) for request in record.evidence[4:]] == [("audit, knock", "nothing")] * 2
 
@@ -305,19 +292,16 @@ def test_a_mangled_record_is_written_anew(world, sandbox, store, node):
 
 
 def test_records_that_nobody_asked_for_end_quietly_without_the_crd(world, sandbox, node):
-    replica = Replica(world, RecordStore(KubeClient(KubeSource(str(sandbox.kubeconfig)))), optional=True)
+    replica = Replica(world, store_of(sandbox, "controller"), optional=True)
     replica.tell("releasing", node)
-    replica.keeper.hurry()
-    world.run_for(2)
+    replica.keeper.flush(lambda: world.run_for(0.5))
 
-    assert (replica.warnings(), replica.keeper.busy, sandbox.writes("noderecords")) == ([], False, [])
+    assert (replica.warnings(), replica.keeper.is_catching_up(), sandbox.writes("noderecords")) == ([], False, [])
+    assert world.steady < 2
 
 
 def test_a_missing_crd_or_right_is_one_warning_and_the_records_follow_once_it_is_there(world, sandbox):
-    admin, guest = (
-        Replica(world, RecordStore(KubeClient(KubeSource(str(sandbox.plane.kubeconfig(user))))), dry_run=True)
-        for user in ("admin", "guest")
-    )
+    admin, guest = (Replica(world, store_of(sandbox, user), dry_run=True) for user in ("admin", "guest"))
     world.run_for(20)
     for vm in world.cloud.scale_set("pool", 20):
         world.tell("releasing", world.join(vm))

@@ -25,7 +25,7 @@ def add_nodelife(sandbox, *words, variables=(), phase="Running"):
 
 
 def finding(client):
-    return check_deleters(find_deleters(client, ("kube-system", "nodelife")))
+    return check_deleters(*find_deleters(client, ("kube-system", "nodelife")))
 
 
 @pytest.mark.parametrize(

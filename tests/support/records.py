@@ -30,7 +30,11 @@ def install_records(sandbox):
     sandbox.api.post(f"{_DEFINITIONS}?fieldValidation=Strict", definition)
     sandbox.callback(uninstall)
     eventually(lambda: sandbox.api.get(RECORDS), "the CRD")
-    return RecordStore(KubeClient(KubeSource(str(sandbox.plane.kubeconfig("admin")))))
+    return store_of(sandbox, "admin")
+
+
+def store_of(sandbox, user):
+    return RecordStore(KubeClient(KubeSource(str(sandbox.plane.kubeconfig(user)))))
 
 
 def specs(sandbox):

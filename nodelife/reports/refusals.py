@@ -1,17 +1,13 @@
-"""For `explain`: what stands between a Node's workloads and another machine. The Node may be deleted already."""
+"""For `explain`: the writes to a Node that were refused. The Node may be deleted already."""
 
-import contextlib
 import re
-from dataclasses import dataclass
 
 from msgspec import field
 
-from nodelife.core.model.node import Node
 from nodelife.core.text import excerpt, format_duration, parse_timestamp
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Shape
-from nodelife.kube.volumes import local_claims
 
 _WEBHOOK = re.compile(r'webhook "([^"]{1,253})"')
 
@@ -27,8 +23,7 @@ class _Event(Shape):
     last_timestamp: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+class Refusal(Shape):
     """A write of nodelife's that failed."""
 
     message: str
@@ -42,7 +37,7 @@ class Refusal:
 
 def refusals_of(client: KubeClient, name: str, uid: str = "") -> list[Refusal]:
     """The latest of each kind, from nodelife's Warning Events, which last an hour. Raises KubeError."""
-    events = _warnings(client, name)
+    events = warnings_about(client, name)
     latest = {e.reason: e for e in events if e.reason.endswith("Failed") and uid in ("", e.involved_object.uid)}
     return [
         Refusal(
@@ -54,18 +49,7 @@ def refusals_of(client: KubeClient, name: str, uid: str = "") -> list[Refusal]:
     ]
 
 
-def traces_of(client: KubeClient, name: str, uid: str) -> tuple[list[Refusal], list[str]]:
-    """The refusals and local claims of a deleted Node, as far as they can be read. `uid` is from its record."""
-    refusals: list[Refusal] = []
-    with contextlib.suppress(KubeError):
-        refusals = refusals_of(client, name, uid)
-    with contextlib.suppress(KubeError):
-        if uid or _warnings(client, name):  # Any other word could be the name of a zone, to which volumes are tied too.
-            return refusals, [claim for _, claim in local_claims(client, [Node(name, uid, "", 0)])]
-    return refusals, []
-
-
-def _warnings(client: KubeClient, name: str) -> list[_Event]:
+def warnings_about(client: KubeClient, name: str) -> list[_Event]:
     escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
     selector = f"involvedObject.kind=Node,involvedObject.name={escaped},type=Warning,source=nodelife"
     return sorted(client.list(paths.EVENTS, _Event, fieldSelector=selector), key=_happened_at)
