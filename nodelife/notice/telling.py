@@ -36,8 +36,9 @@ class Telling:
         if not (decision and notice and self._controller.deciding):
             self._count(course, None)
             return
-        self._count(course, ((course.plan.mark or notice).type, _state_of(decision)))
-        emptying, occasion = course.emptying, f"{notice.type} {notice.id}"
+        event = course.plan.mark or notice  # The mark stays the same while the condition is Unknown.
+        self._count(course, (event.type, _state_of(decision)))
+        emptying, occasion = course.emptying, f"{event.type} {event.id}"
         if not self._acts:
             return
         if decision.action is Action.HOLD or not (course.plan.step.drains or course.is_closed):

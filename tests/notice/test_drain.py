@@ -68,6 +68,8 @@ def test_under_the_charts_rights_a_budget_holds_a_terminate_back_until_the_machi
     vm, _ = sandbox.live(sandbox.cloud.scale_set("pool", 2))
     for pod in ("web", "guarded", "driver"):
         run_pod(sandbox.api, pod, vm.hostname)
+    slow = sandbox.api.get(f"{PODS}/web")["spec"] | {"terminationGracePeriodSeconds": 3600}
+    sandbox.api.post(PODS, {"metadata": {"name": "slow"}, "spec": slow})
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "driver", "uid": "1"}
     sandbox.api.patch(f"{PODS}/driver", {"metadata": {"ownerReferences": [owner]}})
     guard(sandbox, "guarded")
@@ -78,22 +80,22 @@ def test_under_the_charts_rights_a_budget_holds_a_terminate_back_until_the_machi
 
     event = announce(sandbox, "Terminate", [vm], 600)
 
-    assert grace_of(sandbox, "web") == 30
+    assert end(sandbox, "web") == 30 and 400 < grace_of(sandbox, "slow") < 600
     assert "default/strict holds back default/guarded" in message_of(sandbox, vm, "DrainBlocked")
     assert controller.metric("drains_blocked") == controller.metric("notices", type="Terminate", state="blocked") == 1
     assert controller.metric("nodes", state="drain", reason="DrainBlocked") == 1
     assert (is_evicted(sandbox.api, "guarded"), progress(sandbox, vm)) == (False, "draining")
 
-    event.not_before = time.time() + 15
+    event.not_before = time.time() + 20
     show_event(sandbox.api, event)
 
-    assert 0 < end(sandbox, "guarded") < 15
-    eventually(lambda: grace_of(sandbox, "web") < 30, "the cut of a grace that would outlast the machine")
-    end(sandbox, "web")
+    assert 0 < end(sandbox, "guarded") < 20
+    eventually(lambda: grace_of(sandbox, "slow") < 400, "the cut of a grace that would outlast the machine")
+    end(sandbox, "slow")
     assert "default/strict" in message_of(sandbox, vm, "DrainOverranBudget")
     message_of(sandbox, vm, "DrainedNode")
     assert (is_evicted(sandbox.api, "driver"), progress(sandbox, vm)) == (False, "drained")
-    assert [controller.metric("pods_drained_total", how=how) for how in ("evicted", "deleted")] == [1, 1]
+    assert [controller.metric("pods_drained_total", how=how) for how in ("evicted", "deleted")] == [2, 1]
     assert controller.metric("drains_blocked") == 0
     show_event(sandbox.api, event, "False")
     message_of(sandbox, vm, "UntaintingNode")
@@ -104,7 +106,7 @@ def test_under_the_charts_rights_a_budget_holds_a_terminate_back_until_the_machi
     )
 
 
-def test_reboots_take_turns_and_a_new_leader_carries_on(sandbox):
+def test_reboots_take_turns_and_a_new_leader_carries_on_though_the_condition_is_unknown(sandbox):
     later, nearer, spot = vms = sandbox.live(sandbox.cloud.scale_set("pool", 3))
     sandbox.api.patch(f"/api/v1/nodes/{nearer.hostname}", {"spec": {"unschedulable": True}})
     run_pod(sandbox.api, "guarded", nearer.hostname)
@@ -115,11 +117,12 @@ def test_reboots_take_turns_and_a_new_leader_carries_on(sandbox):
     first = sandbox.run()
     assert "Budgets are obeyed" in message_of(sandbox, nearer, "DrainBlocked")
     assert closed(sandbox, vms) == [nearer]
+    show_event(sandbox.api, event, "Unknown")
     announce(sandbox, "Preempt", [spot], 30)
     eventually(lambda: closed(sandbox, vms) == [nearer, spot], "the Preempt's drain, beyond the limit")
     first.process.terminate()
     first.process.wait(PATIENCE)
-    assert not is_evicted(sandbox.api, "guarded")
+    assert (is_evicted(sandbox.api, "guarded"), len(first.logged(reason="DrainBlocked"))) == (False, 1)
 
     second = sandbox.run()
     allow(sandbox, 1)
