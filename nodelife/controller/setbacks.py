@@ -27,8 +27,10 @@ def delayed(state: NodeState, decision: Decision, write_setbacks: Mapping[Verb, 
     decision = replace(decision, due=max(setback.retry_at, decision.due or -math.inf))
     if setback.reason is None or (isinstance(step, Ask) and not _is_worth_telling(state, decision, step)):
         return decision
-    if isinstance(step, Ask) and step.priority is Priority.ROUTINE and state.facts.machine and _is_passing(setback):
-        return replace(decision, phase=Phase.SETTLED if decision.phase is Phase.WORKING else decision.phase)
+    if isinstance(step, Ask) and state.facts.machine and _is_passing(setback):
+        # A routine check can be done without. Any other read may lead to a release, so it is waited for.
+        is_dispensable = step.priority is Priority.ROUTINE and decision.phase is Phase.WORKING
+        return replace(decision, phase=Phase.SETTLED) if is_dispensable else decision
     return replace(
         decision,
         action=Action.HOLD,

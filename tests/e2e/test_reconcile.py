@@ -48,12 +48,14 @@ def test_an_unknown_or_contradicted_answer_exits_3_and_writes_to_no_node(sandbox
     assert sandbox.event_reasons(ghost) == [reason]
 
 
-def test_a_passing_429_leaves_no_machine_undecided_that_a_list_has_shown(sandbox):
-    (silent,) = sandbox.silent(sandbox.cloud.scale_set("pool", 1))
-    sandbox.arm.fault = lambda request: None if request.is_list else faults.throttled(60)(request)
+@pytest.mark.parametrize("kind", ["scale_set", "plain_vms"])  # A list of VMs does not tell their power state.
+def test_a_passing_429_leaves_no_machine_undecided_that_a_list_has_shown(sandbox, kind):
+    (silent,) = sandbox.silent(getattr(sandbox.cloud, kind)("pool", 1))
+    refusals = [faults.throttled(21)]  # Longer than `reconcile` waits for an answer that is unknown.
+    sandbox.arm.fault = lambda request: refusals.pop()(request) if refusals and not request.is_list else None
 
     assert sandbox.reconcile()[silent.hostname] == ("keep", "Unresponsive")
-    assert [request.status for request in sandbox.arm.requests][-1] == 429
+    assert not refusals
 
 
 def test_a_refused_delete_exits_3_with_a_warning_event(sandbox):
