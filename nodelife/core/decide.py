@@ -94,7 +94,7 @@ def _stepping(step: Next, granted: Permit, facts: Facts, situation: Situation) -
     action = (
         Action.DELETE
         if granted.no_delete is None
-        else Action.EVICT
+        else Action.RELEASE
         if OUT_OF_SERVICE in granted.taints
         else Action.TAINT
     )

@@ -86,7 +86,7 @@ def done(no_delete: Hold | None, facts: Facts) -> Decision:
             return _hold(Reason.NO_DELETE, f"{text}, but --no-delete keeps the Node.")
         case Reason.STILL_READY:
             message = f"{text}; the Node is deleted once Kubernetes no longer calls it Ready."
-            return Decision(Action.EVICT, Reason.STILL_READY, message, Phase.WAITING)
+            return Decision(Action.RELEASE, Reason.STILL_READY, message, Phase.WAITING)
         case Reason.CONFIRMING:
             return _hold(Reason.CONFIRMING, f"{text}; proving that again before the Node is deleted.", Phase.WORKING)
     return Decision(Action.KEEP if facts.machine else Action.DELETE, reason, f"{text}.")

@@ -27,7 +27,7 @@ from nodelife.history.verdicts import UNSHOWN, acquittal, seen, verdict_on, with
 
 # Inquiries share Azure's budget with silent Nodes. So they begin in batches, which share lists and witnesses.
 _BATCH, _BETWEEN_BATCHES, _MOST_OPEN = 100, 15.0, 500
-_LONGEST_YIELD = 30.0
+_LONGEST_YIELD, _BETWEEN_PASSES = 30.0, 10.0
 _USUAL_INQUIRY = CAUTIOUS_WAIT + 15.0  # Enough for a proof with witnesses, even where knocks are blind.
 _MOST_FOLLOWED = 10_000
 _GIVE_UP_AFTER = 86400.0
@@ -52,7 +52,7 @@ class Audit:
         self._controller, self._view, self._journal = controller, controller.view, controller.journal
         self._note, self._after, self._clock = note, after, controller.tasks.clock
         self._followed: dict[MachineId, _Followed] = {}
-        self._next_batch_at = -math.inf
+        self._next_batch_at = self._next_pass_at = -math.inf
 
     def begin(self, record: Record) -> None:
         if record.machine_id:
@@ -87,7 +87,11 @@ class Audit:
 
     def turn(self) -> None:
         if self._followed and self._controller.deciding:
-            self._follow_the_nodes()
+            # This passes over every Node, so it is done often only while a verdict may come.
+            now = self._clock()
+            if now >= self._next_pass_at or any(item.due <= now for item in self._followed.values()):
+                self._next_pass_at = now + min(_BETWEEN_PASSES, self._after / 4)
+                self._follow_the_nodes()
             for machine_id, item in list(self._followed.items()):
                 if item.inquiry:
                     self._review(machine_id, item, item.inquiry)

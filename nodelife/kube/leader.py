@@ -53,7 +53,7 @@ class Elector:
         if self._storing.locked() and self.term():
             return  # Storing the ledger renews the Lease too, and should not have to queue for it.
         with self._exchanging:
-            _again_if_outdated(self._take_or_renew if self._is_candidate else self._release)
+            _again_if_outdated(self._take_or_renew if self._is_candidate else self._give_up)
 
     def store_ledger(self, ledger: str, term: int | None = None) -> None:
         """Returns once the Lease holds it. Raises KubeError, and then a later renewal may still store it.
@@ -92,7 +92,7 @@ class Elector:
 
     def _hand_over(self) -> None:
         with self._exchanging, contextlib.suppress(KubeError):  # The next attempt tries again.
-            _again_if_outdated(self._release)
+            _again_if_outdated(self._give_up)
 
     def _take_or_renew(self) -> None:
         if self._is_ours and not self._unconfirmed:
@@ -118,12 +118,12 @@ class Elector:
         self._hold(lease)
         self._require(term)
 
-    def _release(self) -> None:
+    def _give_up(self) -> None:
         lease = self._read() if self._unconfirmed else self._lease
         if lease and self._is_ours:
             self._end_term_by(-math.inf)
             self._unconfirmed = True
-            self._lease = self._store.release(lease, {DISRUPTIONS_ANNOTATION: self.ledger or None})
+            self._lease = self._store.give_up(lease, {DISRUPTIONS_ANNOTATION: self.ledger or None})
             self._unconfirmed = False
 
     def _read(self) -> StoredLease | None:

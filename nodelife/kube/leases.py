@@ -54,7 +54,7 @@ class LeaseStore:
         body = {"metadata": {"name": self._name, "annotations": _present(annotations)}, "spec": spec}
         return self._decode(self._client.call("POST", self._collection, _Document, body, timeout))
 
-    def release(self, seen: StoredLease, annotations: _Annotations) -> StoredLease:
+    def give_up(self, seen: StoredLease, annotations: _Annotations) -> StoredLease:
         return self._update(seen, {"holderIdentity": ""}, annotations, WRITE_TIMEOUT)
 
     def _update(self, seen: StoredLease, spec: _Document, annotations: _Annotations, timeout: float) -> StoredLease:

@@ -15,7 +15,7 @@ from nodelife.kube.shapes import lock_from
 LOCK_SECONDS = 900
 _HOLDER = "nodelife"
 _PREVIOUS_HOLDER = f"{LOCK_NAME}-previous-holder"
-_RELEASE_ATTEMPTS = 3
+_ATTEMPTS_TO_GIVE_UP = 3
 
 
 def require_free(lock: Lock, cluster_time: float) -> None:
@@ -41,11 +41,11 @@ def resource_lock(client: KubeClient) -> Iterator[None]:
     finally:
         if may_be_ours:
             try:
-                attempts(_RELEASE_ATTEMPTS)(_release, store)
+                attempts(_ATTEMPTS_TO_GIVE_UP)(_give_up, store)
             except KubeError as error:
                 raise NodelifeError(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}") from None
 
 
-def _release(store: LeaseStore) -> None:
+def _give_up(store: LeaseStore) -> None:
     if (lease := store.read()) and lease.spec.holder_identity == _HOLDER:
-        store.release(lease, {_PREVIOUS_HOLDER: _HOLDER})
+        store.give_up(lease, {_PREVIOUS_HOLDER: _HOLDER})

@@ -25,14 +25,18 @@ class _Owner(Shape):
     kind: str = ""
 
 
-class _Meta(Shape):
+class PodMeta(Shape):
     name: str = ""
     namespace: str = ""
     uid: str = ""
     deletion_timestamp: str | None = None
-    deletion_grace_period_seconds: int | None = None
+    deletion_grace_period_seconds: int = 0
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[_Owner, ...] = ()
+
+    @property
+    def belongs_to_its_node(self) -> bool:
+        return any(owner.kind in ("DaemonSet", "Node") for owner in self.owner_references)
 
 
 class _Toleration(Shape):
@@ -49,20 +53,24 @@ class _Volume(Shape):
     azure_disk: Shape | None = None
 
 
-class _PodSpec(Shape):
+class PodSpec(Shape):
     node_name: str = ""
     volumes: tuple[_Volume, ...] = ()
     tolerations: tuple[_Toleration, ...] = ()
 
+    @property
+    def has_disk(self) -> bool:
+        return any(volume != _Volume() for volume in self.volumes)
 
-class _PodStatus(Shape):
+
+class PodStatus(Shape):
     phase: str = ""
 
 
 class _Pod(Shape):
-    metadata: _Meta
-    spec: _PodSpec = field(default_factory=_PodSpec)
-    status: _PodStatus = field(default_factory=_PodStatus)
+    metadata: PodMeta
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
 
 
 def pods_on(client: KubeClient, nodes: Collection[str]) -> list[Pod]:
@@ -105,11 +113,11 @@ def _pod_from(item: _Pod) -> Pod:
         meta.uid,
         spec.node_name,
         item.status.phase,
-        has_disk=any(volume != _Volume() for volume in spec.volumes),
+        has_disk=spec.has_disk,
         has_finalizer=bool(meta.finalizers),
         tolerates=any(map(_tolerates_out_of_service, spec.tolerations)),
-        grace=(meta.deletion_grace_period_seconds or 0) if meta.deletion_timestamp else None,
-        is_daemon=any(owner.kind in ("DaemonSet", "Node") for owner in meta.owner_references),
+        grace=meta.deletion_grace_period_seconds if meta.deletion_timestamp else None,
+        is_daemon=meta.belongs_to_its_node,
     )
 
 

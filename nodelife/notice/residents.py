@@ -9,61 +9,28 @@ from nodelife.core.text import parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Shape
-from nodelife.kube.workloads import pod_pages
+from nodelife.kube.workloads import PodMeta, PodSpec, PodStatus, pod_pages
 from nodelife.notice.pods import Budget, Requirement, Resident
-
-_OWNERS_ON_EVERY_NODE = ("DaemonSet", "Node")
-
-
-class _Owner(Shape):
-    kind: str = ""
 
 
 class _Annotations(Shape):
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 
 
-class _Meta(Shape):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
+class _Meta(PodMeta):
     creation_timestamp: str | None = None
-    deletion_timestamp: str | None = None
-    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     annotations: _Annotations = field(default_factory=_Annotations)
-    owner_references: tuple[_Owner, ...] = ()
 
 
-class _Toleration(Shape):
-    key: str = ""
-    effect: str = ""
-
-
-_TOLERATING_LEAVING = [_Toleration(key, effect) for key in ("", LEAVING.key) for effect in ("", LEAVING.effect)]
-
-
-class _Volume(Shape):
-    persistent_volume_claim: Shape | None = None
-    ephemeral: Shape | None = None
-    azure_disk: Shape | None = None
-
-
-class _PodSpec(Shape):
-    node_name: str = ""
+class _PodSpec(PodSpec):
     termination_grace_period_seconds: int = 30
-    volumes: tuple[_Volume, ...] = ()
-    tolerations: tuple[_Toleration, ...] = ()
-
-
-class _PodStatus(Shape):
-    phase: str = ""
 
 
 class _Pod(Shape):
     metadata: _Meta
     spec: _PodSpec = field(default_factory=_PodSpec)
-    status: _PodStatus = field(default_factory=_PodStatus)
+    status: PodStatus = field(default_factory=PodStatus)
 
 
 class _Selector(Shape):
@@ -115,9 +82,11 @@ def _resident_from(item: _Pod) -> Resident:
         created=parse_timestamp(meta.creation_timestamp) or 0,
         grace=meta.deletion_grace_period_seconds if meta.deletion_timestamp else spec.termination_grace_period_seconds,
         labels=meta.labels,
-        has_disk=any(volume != _Volume() for volume in spec.volumes),
+        has_disk=spec.has_disk,
         has_ended=item.status.phase in ("Succeeded", "Failed"),
         ends_at=parse_timestamp(meta.deletion_timestamp),
-        belongs_to_node=is_mirror or any(owner.kind in _OWNERS_ON_EVERY_NODE for owner in meta.owner_references),
-        tolerates_leaving=any(toleration in _TOLERATING_LEAVING for toleration in spec.tolerations),
+        belongs_to_node=is_mirror or meta.belongs_to_its_node,
+        tolerates_leaving=any(
+            one.key in ("", LEAVING.key) and one.effect in ("", LEAVING.effect) for one in spec.tolerations
+        ),
     )

@@ -23,7 +23,7 @@ def describe_release(
     if decision.reason is Reason.UNRESPONSIVE:
         what = "its pods and disks" if pods is None else _holdings(len(left), disks)
         return f"None while Azure shows the machine running. It holds {what}."
-    if decision.action not in (Action.EVICT, Action.DELETE):
+    if decision.action not in (Action.RELEASE, Action.DELETE):
         return None
     if not policy.release:
         return "With --no-release it would only be tainted, and its pods and disks left to Kubernetes."

@@ -120,7 +120,7 @@ class OneShot:
         )
 
     def _wrote(self, state: NodeState, decision: Decision) -> None:
-        action = Action.EVICT if decision.action is Action.DELETE else decision.action
+        action = Action.RELEASE if decision.action is Action.DELETE else decision.action
         done = replace(decision, action=Action.DELETE if state.progress.was_deleted_by_us else action)
         self._written[state.node.uid] = Outcome(state, done, settled=True)
 

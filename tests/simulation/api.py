@@ -186,7 +186,7 @@ class LeaderLease:
         spec = LeaseSpec(None, seconds, holder)
         return self._call("hold_lease", self._update, seen, spec, annotations, timeout=timeout)
 
-    def release(self, seen, annotations):
+    def give_up(self, seen, annotations):
         return self.hold(seen, "", seen.spec.lease_duration_seconds, annotations)
 
     def _call(self, name, serve, *arguments, timeout=TIMEOUT):

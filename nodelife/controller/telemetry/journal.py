@@ -244,7 +244,7 @@ class Journal:
         elif decision.action is Action.SKIP and not state.facts.is_silent:
             self.log.debug(decision.action, **about(state, decision))
         else:
-            is_waiting = decision.action in (Action.DELETE, Action.EVICT)
+            is_waiting = decision.action in (Action.DELETE, Action.RELEASE)
             self.log.info("wait" if is_waiting else decision.action, **about(state, decision))
         is_held = decision.action is Action.HOLD and decision.reason not in _WITHOUT_EVENT
         if is_held or decision.reason is Reason.UNRESPONSIVE:

@@ -18,7 +18,7 @@ class Now(NamedTuple):
 
 class Action(StrEnum):
     DELETE = "delete"
-    EVICT = "evict"  # The public name of a release.
+    RELEASE = "evict"  # That is its public name.
     DRAIN = "drain"
     TAINT = "taint"
     UNTAINT = "untaint"
