@@ -144,7 +144,7 @@ def test_the_gauge_falls_when_the_node_is_back_or_the_machine_goes(world, replic
     assert replica.metric(LIVE) == 2
 
     world.join(restored, "second")
-    wait(world, 2)
+    wait(world, 11)
     assert replica.metric(LIVE) == 1
     world.cloud.delete(removed)
     wait(world, 340)

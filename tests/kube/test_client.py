@@ -54,7 +54,7 @@ def test_an_answer_without_end_is_refused_at_the_limit(proxy, client):
 def test_a_read_is_sent_again_when_its_connection_is_closed_and_a_write_is_not(proxy, client):
     proxy.spoil = lambda method, path: "lose" if len(proxy.requests) in (1, 3) else None
 
-    assert ClusterReader(client).paused() is False
+    assert not ClusterReader(client).paused()
     with pytest.raises(KubeError, match="Remote end closed"):
         client.call("POST", paths.NODES, Object, {"metadata": {"name": "a"}})
 

@@ -98,7 +98,8 @@ def test_the_audit_identity_sees_everything_and_cannot_write(sandbox, tmp_path):
     eventually(lambda: "would delete" in (sandbox.folder / "log").read_text())
 
     assert sandbox.report("explain", ghost.hostname)["unseen"] == []
-    assert {check["status"] for check in sandbox.report("doctor", "--dry-run")["checks"]} == {"ok"}
+    checks = sandbox.report("doctor", "--dry-run")["checks"]
+    assert {check["name"] for check in checks if check["status"] != "ok"} == {"notices"}, "no agent is installed"
     assert sandbox.writes() == []
     assert {verb for verb, *_ in rights_in(objects)} == {"get", "list", "watch"}
     api, node = sandbox.plane.api_as(token_of(sandbox, "nodelife")), f"/api/v1/nodes/{ghost.hostname}"
