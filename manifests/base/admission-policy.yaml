@@ -35,7 +35,8 @@ spec:
       variables.annotations.all(side, side.all(key,
         variables.annotations[0][?key] == variables.annotations[1][?key] ||
         variables.target == 'nodes' && key in ['nodelife.io/taints', 'nodelife.io/cordoned', 'nodelife.io/instance',
-          'nodelife.io/instance-uuid', 'nodelife.io/wrong-id', 'nodelife.io/marked-for', 'nodelife.io/notice']))
+          'nodelife.io/instance-uuid', 'nodelife.io/wrong-id', 'nodelife.io/marked-for', 'nodelife.io/shut-down',
+          'nodelife.io/notice']))
     message: nodelife may change only its own annotations
   - expression: |-
       variables.target != 'nodes' || variables.sides.all(side, side.spec.all(key,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodelife.core.backoff import doubling
 from nodelife.core.facts import LONG_AGO, Facts
 from nodelife.core.model.decision import Do, Setback, Verb
-from nodelife.core.model.node import cordon, retaint
+from nodelife.core.model.node import SHUTDOWN, cordon, retaint
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
@@ -100,7 +100,7 @@ def _steps(
 ) -> Iterator[Next]:
     node, releases = facts.node, permit.may_release
     if releases:
-        yield from _release(facts, progress)
+        yield from _release(permit, facts, progress)
     if _is_gone(facts, progress):
         return
     may_delete = permit.no_delete is None and not (node.deleting or progress.was_deleted_by_us)
@@ -116,10 +116,10 @@ def _steps(
         yield Next(Do(Verb.DELETE), max(tainted_at + TAINT_STANDS, detached_at))
 
 
-def _release(facts: Facts, progress: Progress) -> Iterator[Next]:
+def _release(permit: Permit, facts: Facts, progress: Progress) -> Iterator[Next]:
     node, is_gone = facts.node, _is_gone(facts, progress)
     if not is_gone and not node.cordoned:
-        yield Next(Do(Verb.CORDON, cordon(node)))
+        yield Next(Do(Verb.CORDON, cordon(node, is_shut_down=SHUTDOWN in permit.taints)))
     if not is_gone and node.volumes_in_use:
         yield Next(Do(Verb.FREE_DISKS))
     if pods_to_delete(facts, progress):

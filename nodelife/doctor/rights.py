@@ -68,7 +68,7 @@ def check_edits(kube: KubeClient, nodes: Sequence[Node], policy: Policy) -> Iter
         return
     edits: dict[str, tuple[Callable[[Node], Edit], str]] = {}
     if policy.release:
-        edits["cordon"] = cordon, "replacements may be put on a dead Node"
+        edits["cordon"] = lambda node: cordon(node, is_shut_down=True), "replacements may be put on a dead Node"
     untainted = "a dead Node that stays is not out of service" if policy.release else "no workload leaves a dead Node"
     edits["taints"] = lambda node: retaint(node, add=(OUT_OF_SERVICE, SHUTDOWN)), untainted
     if policy.drain:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from nodelife.core.model.knock import Heard
 from nodelife.core.model.node import CORDONED_ANNOTATION, OUT_OF_SERVICE, TAINTS_ANNOTATION
 from nodelife.core.model.policy import Policy
 from nodelife.kube.client import KubeError
+from nodelife.sandbox import faults
 from tests.simulation.api import Api
 from tests.simulation.setups import logged, started
 
@@ -215,3 +217,33 @@ def test_retries_that_hang_do_not_keep_the_node_or_its_disk(world, pool):
     world.run_for(75)
 
     assert world.steps(pool[0]) == ["delete pod", "delete", "detach"]
+
+
+def test_a_stopped_machine_that_comes_back_half_released_is_not_taken_for_a_wrong_id(world, pool):
+    world.set_power(pool[0], "deallocated")
+    world.run_until(lambda: "cordon" in world.steps(pool[0]))
+    world.kill_leader()
+    world.outage(pool[0].id.lower(), faults.server_error, seconds=60)
+    world.set_power(pool[0], "running")
+    world.run_for(50)
+    world.delete(pool[0])
+    world.run_for(200)
+
+    assert "mark" not in world.steps(pool[0])
+    assert world.steps(pool[0])[-1] == "delete"
+
+
+@pytest.mark.parametrize(("heard", "detached"), [(Heard.NOTHING, 2), (Heard.KUBELET, 1)])
+def test_each_attachment_of_a_deleted_node_needs_a_permit_of_its_own(heard, detached):
+    world, pool = started(latency=0.3)
+    for name in ("db-0", "db-1"):
+        world.add_pod(pool[0], name, disk=True)
+    world.delete(pool[0])
+    world.cluster.remove(pool[0].hostname)
+    world.run_until(lambda: "detach" in world.steps(pool[0]))
+    (state,) = world.leader.controller.view.deleted
+    knocks = tuple(replace(knock, heard=heard) for knock in state.facts.silence.knocks)
+    state.facts = replace(state.facts, silence=replace(state.facts.silence, knocks=knocks))
+    world.run_for(1)
+
+    assert world.steps(pool[0]).count("detach") == detached

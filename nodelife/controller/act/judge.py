@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from nodelife.controller.act.fence import NotSent
 from nodelife.controller.observe.brakes import Braking
 from nodelife.controller.observe.view import View
 from nodelife.controller.setbacks import SharedBackoff, delayed
@@ -54,3 +55,9 @@ class Judge:
     def permit(self, state: NodeState) -> Permit | None:
         verdict = permit(state.facts, self._view.policy, self.brakes, self._view.now())
         return verdict if isinstance(verdict, Permit) and self._view.has(state) else None
+
+    def require_permit(self, state: NodeState) -> Permit:
+        """Asked before each single write, since an answer may have come during the last one. Raises NotSent."""
+        if (granted := self.permit(state)) is None:
+            raise NotSent
+        return granted

@@ -53,22 +53,20 @@ class NodeWrites:
     def _take(self, state: NodeState, step: Do) -> Task[None]:
         if step.edit and not step.verb.needs_permit:
             yield from self._writer.tidy(state, step.edit)
-        elif (permit := self._judge.permit(state)) is None:
-            raise NotSent
         elif step.edit:
-            yield from self._writer.mark(permit, state, step.edit)
+            yield from self._writer.mark(self._judge.require_permit(state), state, step.edit)
         elif step.verb is Verb.FREE_DISKS:
-            yield from self._writer.free_disks(permit, state)
+            yield from self._writer.free_disks(self._judge.require_permit(state), state)
         elif step.verb is Verb.DETACH:
-            yield from self._detach(permit, state)
+            yield from self._detach(state)
         else:
-            yield from self._delete(permit, state)
+            yield from self._delete(self._judge.require_permit(state), state)
 
-    def _detach(self, permit: Permit, state: NodeState) -> Task[None]:
+    def _detach(self, state: NodeState) -> Task[None]:
         while state.attachments:
             try:
                 if state.attachments[0].state != "Detaching":
-                    yield from self._writer.detach(permit, state, state.attachments[0])
+                    yield from self._writer.detach(self._judge.require_permit(state), state, state.attachments[0])
             except KubeError as error:
                 if error.status not in (404, 409):  # It is gone, or another has its name.
                     raise

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nodelife.controller import setbacks
-from nodelife.controller.act.fence import NotSent
 from nodelife.controller.act.judge import Judge
 from nodelife.controller.act.queue import Job, Rank, WriteQueue
 from nodelife.controller.act.writer import Writer
@@ -15,7 +14,6 @@ from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.model.decision import Decision, Verb
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.reasons import Reason
-from nodelife.core.permit import Permit
 from nodelife.core.plan import pods_to_delete
 from nodelife.core.text import count
 from nodelife.kube.errors import KubeError
@@ -65,7 +63,7 @@ class PodDeletions:
             if pod.has_finalizer and not pod.has_ended and pod not in attempt.ended:
                 yield from self._fail(state, pod)
                 attempt.ended.add(pod)
-            yield from self._writer.delete_pod(self._permit(state), state, pod)
+            yield from self._writer.delete_pod(self._judge.require_permit(state), state, pod)
         except KubeError as error:
             self._failed(attempt, pod, error, self._clock() - began)
         else:
@@ -75,17 +73,12 @@ class PodDeletions:
     def _fail(self, state: NodeState, pod: Pod) -> Task[None]:
         """Where this is refused, the pod is deleted all the same. Where the pod has gone, the deletion tells."""
         try:
-            yield from self._writer.fail_pod(self._permit(state), state, pod)
+            yield from self._writer.fail_pod(self._judge.require_permit(state), state, pod)
         except KubeError as error:
             if error.status == 429:
                 raise
             if error.status not in (404, 409, 422):
                 self._journal.pod_refused(state, pod, error)
-
-    def _permit(self, state: NodeState) -> Permit:
-        if (permit := self._judge.permit(state)) is None:
-            raise NotSent
-        return permit
 
     def _failed(self, attempt: _Pass, pod: Pod, error: KubeError, seconds: float) -> None:
         if error.status in (404, 409):  # A delete under the UID of a pod that was replaced gives 409.

@@ -9,6 +9,7 @@ CORDONED_ANNOTATION = "nodelife.io/cordoned"
 INSTANCE_ANNOTATION = "nodelife.io/instance"
 INSTANCE_UUID_ANNOTATION = "nodelife.io/instance-uuid"
 MARKED_FOR_ANNOTATION = "nodelife.io/marked-for"
+SHUT_DOWN_ANNOTATION = "nodelife.io/shut-down"
 NOTICE_ANNOTATION = "nodelife.io/notice"
 WRONG_ID_ANNOTATION = "nodelife.io/wrong-id"
 PAUSED_ANNOTATION = "nodelife.io/paused"
@@ -122,8 +123,8 @@ class Node:
 
     @property
     def was_released_as_gone(self) -> bool:
-        """A stopped machine's Node has the shutdown taint too."""
-        is_shut_down = SHUTDOWN in (*self.taints, *self.our_taints)
+        """A stopped machine's Node has the shutdown taint too, or until that goes on, an annotation."""
+        is_shut_down = SHUTDOWN in (*self.taints, *self.our_taints) or SHUT_DOWN_ANNOTATION in self.annotations
         return self.was_released and not is_shut_down and not self.has_marks_for_another_machine
 
     def lacks(self, taint: Taint) -> bool:
@@ -169,13 +170,14 @@ def retaint(node: Node, add: tuple[Taint, ...]) -> Edit:
     return Edit(node.taints + new, {TAINTS_ANNOTATION: ours, MARKED_FOR_ANNOTATION: node.system_uuid.lower() or None})
 
 
-def cordon(node: Node) -> Edit:
-    return Edit(None, {CORDONED_ANNOTATION: "true", MARKED_FOR_ANNOTATION: node.system_uuid.lower() or None}, True)
+def cordon(node: Node, *, is_shut_down: bool) -> Edit:
+    marks = {CORDONED_ANNOTATION: "true", MARKED_FOR_ANNOTATION: node.system_uuid.lower() or None}
+    return Edit(None, marks | {SHUT_DOWN_ANNOTATION: "true" if is_shut_down else None}, True)
 
 
 def without_our_marks(node: Node, also: tuple[Taint, ...] = ()) -> Edit:
     kept = tuple(taint for taint in node.taints if taint not in node.our_taints + also)
-    annotations = dict.fromkeys((TAINTS_ANNOTATION, CORDONED_ANNOTATION, MARKED_FOR_ANNOTATION))
+    annotations = dict.fromkeys((TAINTS_ANNOTATION, CORDONED_ANNOTATION, MARKED_FOR_ANNOTATION, SHUT_DOWN_ANNOTATION))
     return Edit(kept, annotations, False if node.has_our_cordon else None)
 
 
