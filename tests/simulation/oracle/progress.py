@@ -109,12 +109,17 @@ def _is_running(world, node):
 
 
 def _id_looked_wrong(world, node):
-    """An exact read denied the ID, and the same machine's kubelet then renewed, or a list had it under another ID."""
+    """An exact read denied the ID and the kubelet then renewed, or a list had the machine under another ID.
+
+    A take-over leaves the ID as it was, so the doubt outlasts one until Azure shows a machine.
+    """
     if node.name in world.wrong_ids:
         return True
-    since = world.cluster.times[node.name].taken_over
     until = kubelets.last_renewal(world, node.name, world.timeline.now) + 1 + world.slowest_api_call
     told = answers.told_about(world.azure.exchanges, machine_id_of(node))
+    times = world.cluster.times[node.name]
+    shown_at = max((one.at for one in told if one.is_exact and not one.denies), default=times.created)
+    since = min(times.taken_over, shown_at)
     return any(one.denies and one.is_exact and since < one.at < until for one in told)
 
 
