@@ -5,6 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from nodelife.core.evidence import latest_read
+from nodelife.core.model.answers import Exists
+from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import SHUTDOWN
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
@@ -155,3 +158,17 @@ def test_where_no_system_uuid_is_a_vm_id_no_id_is_taken_for_wrong(world):
     world.run_for(600)
 
     assert ({world.reason(vm) for vm in pool}, len(world.requests)) == ({"Heartbeating"}, 1)
+
+
+def test_a_machine_that_is_found_for_another_node_with_its_id_is_no_longer_taken_for_gone(world, pool):
+    (twin,) = world.join(world.cloud.scale_set("twin", 1), provider_id=pool[0].provider_id)
+    world.outage(pool[0].id, faults.denial, 25)
+    world.outage(HOME.id, faults.empty_lists, 25)
+    world.stall(pool[:1])
+    world.run_until(lambda: "cordon" in world.steps(pool[0]))
+    view, found = world.leader.controller.view, world.cloud.vms[pool[0].id.lower()]
+    read = replace(latest_read(view.states[pool[0].hostname].facts.evidence), asked_at=world.timeline.now, status=200)
+
+    view.observe(view.states[twin.hostname], Exists(Machine(view.states[twin.hostname].machine_id, found.vm_id), read))
+
+    assert not view.states[pool[0].hostname].facts.seems_gone

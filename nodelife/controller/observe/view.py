@@ -15,7 +15,7 @@ from nodelife.controller.state import NO_PROGRESS, NodeState
 from nodelife.core import liveness, updates
 from nodelife.core.evidence import NewWitness, Observation, Proven
 from nodelife.core.facts import Facts, Search, Trust
-from nodelife.core.model.answers import Deferred, Entry, Read, Unknown
+from nodelife.core.model.answers import Deferred, Entry, Exists, Read, Unknown
 from nodelife.core.model.decision import Now
 from nodelife.core.model.ids import MachineId
 from nodelife.core.model.machine import vm_ids_for
@@ -94,7 +94,14 @@ class View:
             if not self._uuids_are_vm_ids and facts.identity.trust is Trust.VERIFIED:
                 self._uuids_are_vm_ids = bool(vm_ids_for(facts.node.system_uuid))
             self.update(state, facts)
+        if isinstance(observation, Exists) and not observation.read.is_list:
+            self._show_to_suspects(state, observation)
         return is_news
+
+    def _show_to_suspects(self, asker: NodeState, found: Exists) -> None:
+        """Another Node may have the same ID, and take this machine for gone."""
+        for state in self.index.witnesses.suspects_with(asker.machine_id):
+            self.update(state, updates.observed(state.facts, found, self.policy))
 
     def note(self, state: NodeState, read: Read, purpose: str) -> None:
         """Adds a read to the Node's trail. The first one always stays."""

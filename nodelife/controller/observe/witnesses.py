@@ -51,6 +51,10 @@ class Witnesses:
         self._suspects[state] = state.machine_id
         self._suspected_ids[state.machine_id] += 1
 
+    def suspects_with(self, machine_id: MachineId) -> list[NodeState]:
+        is_suspected = machine_id in self._suspected_ids
+        return [state for state, suspected in self._suspects.items() if suspected == machine_id] if is_suspected else []
+
     def discard(self, state: NodeState) -> None:
         if machine_id := self._suspects.pop(state, None):
             self._suspected_ids[machine_id] -= 1
