@@ -172,3 +172,18 @@ def test_a_machine_that_is_found_for_another_node_with_its_id_is_no_longer_taken
     view.observe(view.states[twin.hostname], Exists(Machine(view.states[twin.hostname].machine_id, found.vm_id), read))
 
     assert not view.states[pool[0].hostname].facts.seems_gone
+
+
+def test_a_silent_node_with_a_wrong_id_does_not_take_the_nearest_witness_away(world):
+    witness, victim = world.join(world.cloud.scale_set("near", 2))
+    world.join(world.cloud.scale_set("far", 1))
+    twins = world.join(world.cloud.scale_set("twin", 1), provider_id=witness.provider_id)
+    world.start()
+    world.run_for(30)
+    world.stall(twins)
+    world.run_for(60)
+    world.outage(victim.id.rsplit("/", 2)[0], faults.denial, 100)
+    world.stall([victim], 60)
+    world.run_for(60)
+
+    assert world.steps(victim) == []

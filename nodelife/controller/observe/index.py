@@ -25,7 +25,7 @@ class Index:
             self.witnesses.add(state)
         elif facts.is_silent and not facts.eligibility.skip:
             self.silent.add(state)
-            if facts.seems_gone:
+            if facts.seems_gone and not facts.has_wrong_id:  # The Node that owns a wrong ID stays a witness.
                 self.witnesses.add_suspect(state)
         if facts.is_doubted:
             self.doubted[state] = None

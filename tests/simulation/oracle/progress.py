@@ -34,12 +34,12 @@ def kept_because(world, node):
         return "Azure cannot answer about it"
     if cap is not None and max(len({write.node.uid for write in world.disruptions}), _ledger_entries(world)) >= cap:
         return "the hourly cap is used up"
+    if node.is_control_plane and (OUT_OF_SERVICE in node.taints or world.dry_run):
+        return "it is a control-plane Node"
     if machine_id in world.cloud.vms:
         return None
     if (WRONG_ID_ANNOTATION in node.annotations or world.dry_run) and _id_looked_wrong(world, node):
         return "its ID looked wrong"
-    if node.is_control_plane and (OUT_OF_SERVICE in node.taints or world.dry_run):
-        return "it is a control-plane Node"
     if (circle := _nearest_circle(world, machine_id)) and not any(_can_vouch(world, other) for other in circle):
         return "Azure cannot show its witnesses"
     return None
@@ -111,7 +111,8 @@ def _is_running(world, node):
 def _id_looked_wrong(world, node):
     """An exact read denied the ID and the kubelet then renewed, or a list had the machine under another ID.
 
-    A take-over leaves the ID as it was, so the doubt outlasts one until Azure shows a machine.
+    After a take-over, Azure's old machine can make the ID look wrong until it shows the new one. A watch that lags
+    can bring the last renewal after the denial.
     """
     if node.name in world.wrong_ids:
         return True
@@ -119,8 +120,9 @@ def _id_looked_wrong(world, node):
     told = answers.told_about(world.azure.exchanges, machine_id_of(node))
     times = world.cluster.times[node.name]
     shown_at = max((one.at for one in told if one.is_exact and not one.denies), default=times.created)
-    since = min(times.taken_over, shown_at)
-    return any(one.denies and one.is_exact and since < one.at < until for one in told)
+    denials = [one.at for one in told if one.denies and one.is_exact and one.at > times.taken_over]
+    seemed_earlier = bool(denials) and (denials[0] < until or world.troubles.between("cluster", until - 1, until))
+    return shown_at < times.taken_over or seemed_earlier
 
 
 def _ledger_entries(world):
