@@ -46,6 +46,7 @@ def witnesses_in(world, region, since, until, *, besides):
             covers(region, machine_id_of(node))
             and name not in world.wrong_ids
             and machine_id_of(node) != machine_id_of(besides)
+            and world.cluster.times[name].created < since  # A Node may have been made again under its name.
             and world.cluster.removed_at.get(node.uid, math.inf) > until
             and renewed_throughout(world, name, since - margin, until)
             and world.heartbeats[name][-1] > until
