@@ -17,7 +17,7 @@ import click
 from benchmarks.bench import Figures
 from benchmarks.scenarios import SCENARIOS, USUAL, Job, Outcome, plan, run
 from nodelife.core.version import VERSION
-from nodelife.sandbox.world import NODELIFE
+from nodelife.sandbox.processes import NODELIFE
 
 _STAGGER_SECONDS = 6  # Starting a control plane is the costly part, so no two start together.
 _RESULTS = Path(__file__).with_name("results.json")

@@ -9,7 +9,7 @@ from benchmarks.pool import Pool, forty_busy_machines
 from nodelife.sandbox.cloud import Vm
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.cluster.mirror import condition
-from nodelife.sandbox.world import NODELIFE
+from nodelife.sandbox.processes import NODELIFE
 
 _FULL_NOTICE = 30
 _NEEDS = (1, 5, 20)  # The seconds that workloads need to end cleanly.

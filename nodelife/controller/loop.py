@@ -1,77 +1,57 @@
 """One turn of the controller. It never blocks, and it is given its clock, its threads and its servers."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from nodelife.azure.cache import MachineCache
-from nodelife.azure.compute import Compute
 from nodelife.azure.lookup import Lookup
 from nodelife.controller.act.actor import Actor
-from nodelife.controller.act.cap import Cap, Leadership
-from nodelife.controller.act.disk_lists import DiskLists
-from nodelife.controller.act.dry_run import DryRun
-from nodelife.controller.act.events import Events
+from nodelife.controller.act.cap import Cap
 from nodelife.controller.act.fence import Fence
 from nodelife.controller.act.judge import Judge
-from nodelife.controller.act.nodes import NodeWrites
-from nodelife.controller.act.pod_lists import PodLists
-from nodelife.controller.act.pods import PodDeletions
-from nodelife.controller.act.queue import WriteQueue
-from nodelife.controller.act.writer import Writer
-from nodelife.controller.ask.knocks import Knocker, Knocks
+from nodelife.controller.act.servers import Servers
+from nodelife.controller.ask.knocks import Knocks
 from nodelife.controller.ask.lookups import Lookups
 from nodelife.controller.ask.rounds import Rounds
 from nodelife.controller.ask.true_ids import TrueIds
 from nodelife.controller.observe.brakes import Braking
 from nodelife.controller.observe.departures import Departures
 from nodelife.controller.observe.heartbeats import Heartbeats
-from nodelife.controller.observe.view import View
+from nodelife.controller.observe.leases import Leases
+from nodelife.controller.observe.view import Feed, View
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core import identity, updates
 from nodelife.core.model.answers import Priority
 from nodelife.core.model.decision import Decision, Now
+from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
-from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.writer import Writes
 
 FROZEN_AFTER = 8.0  # A turn this late means that the process was not running, and heard nothing meanwhile.
 _BRIEF_LAPSE = 60.0
 _VERIFICATION_YIELDS_FOR = 10.0
 
 
-@dataclass(frozen=True, slots=True)
-class Servers:
-    compute: Compute
-    cache: MachineCache
-    reader: ClusterReader
-    writer: Writes | None  # None in a dry run.
-    knocker: Knocker
-    leadership: Leadership
-    restart_watches: Callable[..., None]  # Those of the given feeds, or all.
-
-
 class Controller:
     def __init__(self, policy: Policy, servers: Servers, tasks: Tasks, journal: Journal) -> None:
         clock, reader = tasks.clock, servers.reader
-        self.tasks, self.journal, self._servers, self.dry_run = tasks, journal, servers, servers.writer is None
+        self.tasks, self.journal, self.servers, self.dry_run = tasks, journal, servers, servers.writer is None
         self.view = view = View(policy, lambda: Now(clock(), reader.time()))
         journal.now, journal.dry_run, tasks.describe_fault = view.now, self.dry_run, journal.fault
         journal.metrics.releasing.set(policy.release)
+        self.leases = Leases(view)
         view.on_change.append(self._node_changed)
-        self.heartbeats = Heartbeats(tasks, view, journal, reader, servers.restart_watches)
+        self.heartbeats = Heartbeats(tasks, view, self.leases, journal, reader, servers.restart_watches)
         self.braking = Braking(tasks, view, journal, reader, self.start_over)
         self._departures = Departures(tasks, view, reader)
-        self._true_ids = TrueIds(view, servers.cache)
-        self._lookups = Lookups(tasks, view, journal, Lookup(servers.compute, servers.cache, clock), self._true_ids)
+        true_ids = TrueIds(view, servers.cache)
+        self._lookups = Lookups(tasks, view, journal, Lookup(servers.compute, servers.cache, clock), true_ids)
         self._rounds = Rounds(tasks, view, journal, servers.compute)
-        self._knocks = Knocks(tasks, view, journal.metrics, servers.knocker)
+        self._knocks = Knocks(tasks, view, self.leases, journal.metrics, servers.knocker)
         self.judge = Judge(view, self.braking, journal.fault)
         cap = Cap(tasks, journal, self.braking, servers.leadership)
         self.fence = Fence(tasks, servers.leadership, self.heartbeats, self.braking, cap)
-        self.actor = self._assemble_actor()
+        self.actor = Actor(tasks, view, journal, self.judge, self.fence, servers, self.heartbeats, true_ids)
         self._led_at = -math.inf
         self._urgent_since, self.turned_at = math.inf, clock()
 
@@ -86,7 +66,7 @@ class Controller:
     def turn(self) -> float:
         """Returns when the next turn is due, unless something is posted before then."""
         tasks, now = self.tasks, self.tasks.clock()
-        if now - self.turned_at > FROZEN_AFTER and self.view.tells_silence:
+        if now - self.turned_at > FROZEN_AFTER and self.leases.tells_silence:
             self.heartbeats.distrust_watches()
         self._follow_leadership()
         tasks.run_pending(now)
@@ -104,25 +84,13 @@ class Controller:
         self.turned_at = tasks.clock()
         return min(due, tasks.next_due(), self.view.agenda.next_due() if is_leading else math.inf)
 
-    def start_over(self) -> None:
-        self._servers.cache.clear()
-        self.view.drop_evidence()
+    def nodes_listed(self, nodes: Mapping[str, Node]) -> None:
+        self.view.nodes_listed(nodes)
+        self.leases.caught_up(Feed.NODES)
 
-    def _assemble_actor(self) -> Actor:
-        tasks, view, journal, judge, reader = self.tasks, self.view, self.journal, self.judge, self._servers.reader
-        cluster = self._servers.writer or DryRun(reader.pods, tasks.clock)
-        list_pods = cluster.pods if isinstance(cluster, DryRun) else reader.pods
-        writer = Writer(cluster, self.fence, view)
-        queue = WriteQueue(tasks, view, judge, self.fence, self._true_ids.check)
-        return Actor(
-            view,
-            self.fence,
-            queue,
-            NodeWrites(view, journal, judge, writer, self.heartbeats),
-            PodLists(tasks, journal, list_pods, DiskLists(tasks, journal, reader)),
-            PodDeletions(tasks.clock, journal, judge, writer, queue),
-            Events(tasks, journal, writer),
-        )
+    def start_over(self) -> None:
+        self.servers.cache.clear()
+        self.view.drop_evidence()
 
     def _decide(self) -> None:
         view, clock = self.view, self.tasks.clock
@@ -137,7 +105,7 @@ class Controller:
                 view.agenda.plan(state, clock())
 
     def _ask(self) -> None:
-        if self.actor.stopping or not self.view.tells_silence:
+        if self.actor.queue.stopping or not self.leases.tells_silence:
             return
         view = self.view
         if not view.agenda.has_queued:
@@ -160,7 +128,7 @@ class Controller:
 
     def _set_decision(self, state: NodeState, decision: Decision | None) -> None:
         previous, state.decision = state.decision, decision
-        lease = self.view.leases.get(state.node.name)
+        lease = self.leases.latest.get(state.node.name)
         self.journal.decided(state, previous, lease.stamp if lease else "")
 
     def _node_changed(self, state: NodeState) -> None:
@@ -174,7 +142,7 @@ class Controller:
 
     def _follow_leadership(self) -> None:
         view = self.view
-        if (term := self._servers.leadership.term()) == self.fence.term:
+        if (term := self.servers.leadership.term()) == self.fence.term:
             return
         self.fence.begin_term(term)
         self.start_over()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from nodelife.core.facts import Facts
+from nodelife.core.facts import LONG_AGO, Facts
 from nodelife.core.model.answers import KNOCK, Entry, Read
 from nodelife.core.model.decision import Decision, Setback, Verb
 from nodelife.core.model.ids import MachineId
@@ -15,6 +15,7 @@ from nodelife.core.model.pod import Attachment
 from nodelife.core.plan import Progress
 
 NO_PROGRESS = Progress()
+_READS_KEPT = 12
 
 
 class Clearance(NamedTuple):
@@ -22,6 +23,9 @@ class Clearance(NamedTuple):
 
     valid_until: float
     brake_changes: int  # A change of the brakes ends it too.
+
+
+NOT_CLEARED = Clearance(-math.inf, -1)
 
 
 class Deletion(Enum):
@@ -52,9 +56,10 @@ class NodeState:
     """Only the view replaces `facts`, and only the loop sets `decision`."""
 
     facts: Facts
-    heard_at: float
+    heard_at: float = LONG_AGO  # When its kubelet last renewed, or we began to listen for that.
     decision: Decision | None = None
     drain: Decision | None = None  # What the drain makes of the Node's notice, if it has one.
+    drained: tuple[str, ...] = ()  # The pods that its latest drain has moved.
     unchanged: Node | None = None  # In a dry run: the Node without the writes that were only pretended.
 
     # Asking Azure and knocking.
@@ -67,7 +72,7 @@ class NodeState:
     progress: Progress = NO_PROGRESS
     disks: tuple[str, ...] = ()  # Those that were attached when its release began.
     attachments: tuple[Attachment, ...] | None = None  # Those to delete, once the Node has gone and they are listed.
-    clearance: Clearance = field(default=Clearance(-math.inf, -1))
+    clearance: Clearance = NOT_CLEARED
     write_setbacks: dict[Verb, Setback] = field(default_factory=dict)
     pod_failures: dict[str, int] | None = None  # By the pod's UID.
     last_write: tuple[Verb, float, int] | None = None  # What, when, and how often in a row.
@@ -92,3 +97,8 @@ class NodeState:
         where = str(endpoint_of(self.node))
         knocks = (Read(KNOCK, where, 0, k.heard, k.asked_at, k.answered_at) for k in self.facts.silence.knocks)
         return (*self.trail, *(Entry(read, KNOCK) for read in knocks))
+
+    def note(self, read: Read, purpose: str) -> None:
+        """Adds a read to the trail. The first one always stays."""
+        if self.facts.is_in_question and read.asked_at >= self.facts.silence.asked_from:
+            self.trail = (*self.trail[:1], *self.trail[1:][2 - _READS_KEPT :], Entry(read, purpose))

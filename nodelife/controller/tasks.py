@@ -31,23 +31,9 @@ _Item = TypeVar("_Item")
 Action = Callable[[], object]
 
 
-@dataclass(frozen=True, slots=True)
-class _Call:
-    lane: str
-    work: Action
-
-
-@dataclass(frozen=True, slots=True)
-class _Sleep:
-    until: float
-
-
-@dataclass(frozen=True, slots=True)
-class _Fork:
-    tasks: list["Task[None]"]
-
-
-Task: TypeAlias = Generator[_Call | _Sleep | _Fork, Any, _Result]
+_Resume = Callable[..., object]  # Takes the value of the task's `yield`, or else None and an error.
+# What a task yields is a function that arranges for it to be resumed.
+Task: TypeAlias = Generator[Callable[["Tasks", _Resume], object], Any, _Result]
 
 
 def width_of(lane: str) -> int:
@@ -56,12 +42,12 @@ def width_of(lane: str) -> int:
 
 def blocking(lane: str, work: Callable[[], _Result]) -> Task[_Result]:
     """A lane runs only so many calls at once, so a server that hangs cannot take the whole pool."""
-    result: _Result = yield _Call(lane, work)
+    result: _Result = yield lambda tasks, resume: tasks._enqueue(lane, partial(tasks._call, lane, work, resume))
     return result
 
 
 def sleep_until(moment: float) -> Task[None]:
-    yield _Sleep(moment)
+    yield lambda tasks, resume: heapq.heappush(tasks._sleepers, (moment, next(tasks._order), resume))
 
 
 def in_parallel(items: Iterable[_Item], work: Callable[[_Item], Task[None]], lane: str = "") -> Task[None]:
@@ -85,8 +71,13 @@ def together(tasks: Iterable[Task[None]]) -> Task[None]:
         except Exception as error:
             errors.append(error)
 
+    def fork(runner: "Tasks", resume: _Resume) -> None:
+        unfinished = reversed(range(len(children)))
+        for child in children:
+            runner.spawn(child, lambda: next(unfinished) or resume())
+
     if children := [keeping_its_error(task) for task in tasks]:
-        yield _Fork(children)
+        yield fork
     if errors:
         raise errors[0]
 
@@ -106,7 +97,7 @@ class Tasks:
         self._inbox: deque[Action] = deque()
         self._woken = threading.Event()
         self._lanes: dict[str, _Lane] = {}
-        self._sleepers: list[tuple[float, int, Callable[..., object]]] = []
+        self._sleepers: list[tuple[float, int, _Resume]] = []
         self._order = itertools.count()
 
     def post(self, action: Action, *, urgent: bool = True) -> None:
@@ -152,22 +143,17 @@ class Tasks:
 
     def _advance(self, task: Task[None], done: Action, value: object = None, error: Exception | None = None) -> None:
         try:
-            step = task.throw(error) if error else task.send(value)
+            wait = task.throw(error) if error else task.send(value)
         except StopIteration:
-            step = None
-        resume: Callable[..., object] = partial(self._advance, task, done)
-        match step:
-            case None:
-                done()
-            case _Sleep(until):
-                heapq.heappush(self._sleepers, (until, next(self._order), resume))
-            case _Fork(children):
-                unfinished = iter(range(len(children) - 1, -1, -1))
-                for child in children:
-                    self.spawn(child, lambda: next(unfinished) or resume())
-            case _Call(name, work):
-                self._lanes.setdefault(name, _Lane()).queued.append(partial(self._call, name, work, resume))
-                self._fill(name)
+            wait = None
+        if wait:
+            wait(self, partial(self._advance, task, done))
+        else:
+            done()
+
+    def _enqueue(self, lane: str, call: Action) -> None:
+        self._lanes.setdefault(lane, _Lane()).queued.append(call)
+        self._fill(lane)
 
     def _fill(self, name: str) -> None:
         lane = self._lanes[name]
@@ -177,7 +163,7 @@ class Tasks:
         if not lane.running:
             del self._lanes[name]
 
-    def _call(self, lane: str, work: Action, resume: Callable[..., object]) -> None:
+    def _call(self, lane: str, work: Action, resume: _Resume) -> None:
         try:
             outcome = partial(resume, work())
         except Exception as error:

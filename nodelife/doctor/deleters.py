@@ -8,7 +8,8 @@ from functools import partial
 
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
 from nodelife.kube.programs import Program, programs_in, programs_labelled

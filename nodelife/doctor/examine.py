@@ -19,8 +19,9 @@ from nodelife.doctor.groups import check_binding, check_groups
 from nodelife.doctor.knocks import check_knocks
 from nodelife.doctor.notices import check_notices
 from nodelife.doctor.rights import check_edits, check_records, check_rights
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.permissions import Need, Permission, is_allowed, permissions
 from nodelife.kube.pools import pool_of
 from nodelife.kube.shapes import Shape

@@ -7,8 +7,9 @@ from nodelife.core.model.node import LEAVING, OUT_OF_SERVICE, SHUTDOWN, Edit, No
 from nodelife.core.model.policy import Policy
 from nodelife.doctor.checks import Check, Verdict
 from nodelife.history.store import RECORDS
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.permissions import Need, Permission
 from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import Shape

@@ -12,7 +12,7 @@ from nodelife.core.backoff import doubling
 from nodelife.history.merge import merge
 from nodelife.history.record import MOST_RECORDS, Record, Verdict
 from nodelife.history.store import RecordStore, RecordsUnavailable, Stored
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 
 _Result = TypeVar("_Result")
 _SUBJECT = "the records"

@@ -21,8 +21,9 @@ from nodelife.history.restorable import refusal_by_cluster, refusal_by_machine, 
 from nodelife.history.store import RecordStore
 from nodelife.history.verdicts import with_machine
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES, ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Name, Object, Shape
 
 HEARTBEAT_WAIT = 30.0

@@ -10,7 +10,8 @@ from nodelife.core.text import parse_timestamp
 from nodelife.history.merge import merge
 from nodelife.history.record import Record, Snapshot, decode_record, encode_record
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Meta, Shape
 
 API_VERSION, KIND = "nodelife.io/v1", "NodeRecord"

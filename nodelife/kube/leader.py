@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leases import WRITE_TIMEOUT, LeaseStore, StoredLease
 from nodelife.kube.retry import attempts
 

@@ -7,7 +7,8 @@ import msgspec
 
 from nodelife.core.text import format_timestamp
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Lease
 
 WRITE_TIMEOUT = 5.0

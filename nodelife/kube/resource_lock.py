@@ -7,7 +7,8 @@ from nodelife.core.brakes import LOCK_NAME, Lock
 from nodelife.core.errors import NodelifeError
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import lock_from

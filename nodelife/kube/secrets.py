@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from nodelife.core.errors import ConfigError
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Shape
 
 _USUAL_KEYS = ("cloud-config", "control-plane-azure.json", "azure.json")

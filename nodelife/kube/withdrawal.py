@@ -9,8 +9,9 @@ from nodelife.core.model import node as marks
 from nodelife.core.model.node import Node
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES, ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import RETRY_PERIOD
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.retry import attempts

@@ -8,7 +8,8 @@ from nodelife.core.model.node import Edit, Node, Taint
 from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.text import format_timestamp
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import NodeObject, Shape, node_from
 
 

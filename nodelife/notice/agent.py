@@ -12,7 +12,8 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.model.node import AGENT_CONDITION, LEAVING, Condition, Node
 from nodelife.core.text import format_timestamp
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import NodeObject, node_from
 from nodelife.notice.mark import Progress, mark_on
 from nodelife.notice.metadata import LONGEST_WAIT, MetadataError, MetadataService, Scheduled

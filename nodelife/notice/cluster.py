@@ -7,7 +7,8 @@ from cachetools import LRUCache
 
 from nodelife.core.model.node import Edit, Node
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 from nodelife.notice.pods import Budget, Resident

@@ -14,7 +14,8 @@ from nodelife.core.backoff import doubling
 from nodelife.core.facts import Pulse
 from nodelife.core.model.node import LEAVING
 from nodelife.core.model.reasons import Reason
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.notice.cluster import Cluster, DryRun
 from nodelife.notice.course import Course, Emptying, Held, concerns_the_drain
 from nodelife.notice.evictions import Evictions

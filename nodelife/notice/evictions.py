@@ -11,7 +11,7 @@ from functools import partial
 from nodelife.controller.act.fence import NotSent
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import CLUSTER_READS, DRAINS, Task, together, width_of
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.notice import pods
 from nodelife.notice.cluster import Cluster
 from nodelife.notice.course import Course, Emptying

@@ -2,7 +2,8 @@
 
 from nodelife.core.model.node import LEAVING, Node
 from nodelife.core.text import count, format_duration
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.notice import pods
 from nodelife.notice.mark import Mark, Progress, mark_on
 from nodelife.notice.plan import plan

@@ -17,8 +17,8 @@ from nodelife.core.model.node import Node
 from nodelife.core.text import parse_timestamp
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore, RecordsUnavailable
-from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import HEARTBEATS, NODES
+from nodelife.kube.errors import KubeError
 from nodelife.orphans.claims import Claims
 from nodelife.orphans.named_sets import NamedSet
 from nodelife.orphans.ownership import Ownership

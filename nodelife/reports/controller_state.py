@@ -10,8 +10,9 @@ from nodelife.core.brakes import parse_ledger
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count, excerpt, format_duration, parse_timestamp
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import DISRUPTIONS_ANNOTATION
 from nodelife.kube.programs import CommandLine, Program
 from nodelife.kube.replicas import find_leases, find_replicas, published_on

@@ -10,7 +10,8 @@ from nodelife.core.text import excerpt
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
 from nodelife.kube import paths
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Object
 from nodelife.kube.volumes import local_claims
 from nodelife.reports.refusals import Refusal, refusals_of, warnings_about

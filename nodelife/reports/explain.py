@@ -19,7 +19,8 @@ from nodelife.core.text import format_duration
 from nodelife.core.wording import last_knock
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.pools import FROM_OUTSIDE
 from nodelife.kube.shapes import Shape
 from nodelife.kube.volumes import attachments_of, local_claims

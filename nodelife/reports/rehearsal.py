@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from nodelife.access import Access
+from nodelife.controller.observe.leases import Leases
 from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
 from nodelife.core.brakes import Lock
@@ -17,8 +18,9 @@ from nodelife.core.model.node import Node
 from nodelife.core.model.pod import Attachment, Pod
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import parse_timestamp
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.runtime.one_shot import OneShot, Outcome
 from nodelife.runtime.runtime import Runtime, Unopposed
 
@@ -64,6 +66,7 @@ class _LenientReader(ClusterReader):
 class Rehearsal:
     outcomes: list[Outcome]
     view: View
+    leases: Leases
     now: Now
     unseen: list[str]
 
@@ -71,7 +74,7 @@ class Rehearsal:
         """By our own clock where we saw the renewal, else by the kubelet's."""
         if state.facts.pulse is Pulse.RENEWING:
             return self.now.steady - state.heard_at
-        lease = self.view.leases.get(state.node.name)
+        lease = self.leases.latest.get(state.node.name)
         renewed = parse_timestamp(lease.stamp if lease else None)
         return None if renewed is None else max(0.0, self.now.cluster - renewed)
 
@@ -105,7 +108,7 @@ def rehearse(
     if one_shot.lost_cluster:
         raise one_shot.lost_cluster
     view = runtime.controller.view
-    return Rehearsal(outcomes, view, view.now(), unseen)
+    return Rehearsal(outcomes, view, runtime.controller.leases, view.now(), unseen)
 
 
 def is_another_machine(state: NodeState, machine: Machine | None) -> bool:

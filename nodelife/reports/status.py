@@ -14,7 +14,8 @@ from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, excerpt
 from nodelife.history.record import Record, Verdict
 from nodelife.history.report import read_history
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, Knocks, Reach, pool_of, try_knocks
 from nodelife.kube.replicas import has_marks
 from nodelife.notice.reading import notices_of
@@ -104,7 +105,7 @@ def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, List
         pool.unresponsive += node.outcome.decision.reason is Reason.UNRESPONSIVE
     return Status(
         nodes,
-        sorted(rehearsal.view.stray_leases),
+        sorted(rehearsal.leases.strays),
         rehearsal.unseen,
         [pools[key] for key in sorted(pools)],
         _about_knocks(reaches, is_outside=not local_node),

@@ -1,76 +1,67 @@
 """Carries what the watches see from their threads to the loop."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from nodelife.controller.loop import Controller
 from nodelife.controller.observe.view import Feed
 from nodelife.core.brakes import LOCK_NAME, Lock
 from nodelife.kube import cluster
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
+from nodelife.kube.errors import KubeError
 from nodelife.kube.watch import Collection, Watch
-
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, slots=True)
-class _Relay(Generic[_Value]):
+class _Relay:
     controller: Controller
-    subject: str
-    on_list: Callable[[Mapping[str, _Value], float], None]
-    on_change: Callable[[str, _Value | None, float], None]
     on_failure: Callable[[str, KubeError], None]
-    urgent: bool = True
+    subject: str
+    on_list: Callable[[Mapping[str, Any], float], None]
+    on_change: Callable[[str, Any, float], None]
 
-    def listed(self, items: Mapping[str, _Value]) -> None:
+    def listed(self, items: Mapping[str, object]) -> None:
         self.controller.tasks.post(partial(self.on_list, items, time.monotonic()))
 
     def watching(self) -> None:
         self.controller.tasks.post(partial(self.controller.journal.recovered, self.subject), urgent=False)
 
-    def changed(self, name: str, item: _Value | None) -> None:
-        self.controller.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=self.urgent)
+    def changed(self, name: str, item: object) -> None:
+        # Hundreds of heartbeats a second need not each wake the loop: it takes them in before it does anything else.
+        urgent = self.subject is not Feed.HEARTBEATS
+        self.controller.tasks.post(partial(self.on_change, name, item, time.monotonic()), urgent=urgent)
 
     def failed(self, error: KubeError) -> None:
         self.controller.tasks.post(partial(self.on_failure, self.subject, error))
 
 
 def watches_for(
-    controller: Controller,
-    client: KubeClient,
-    pause_namespaces: Iterable[str],
-    on_failure: Callable[[str, KubeError], None],
+    controller: Controller, client: KubeClient, on_failure: Callable[[str, KubeError], None]
 ) -> dict[str, Watch[Any]]:
-    view, braking = controller.view, controller.braking
+    watches: dict[str, Watch[Any]] = {}
 
-    def single(subject: str, name: str, apply: Callable[[Any], None], absent: object) -> _Relay[Any]:
-        return _Relay(
-            controller,
+    def watch(
+        collection: Collection[Any], subject: str, on_list: Callable[..., None], on_change: Callable[..., None]
+    ) -> None:
+        watches[subject] = Watch(client, collection, _Relay(controller, on_failure, subject, on_list, on_change))
+
+    def watch_one(
+        collection: Collection[Any], subject: str, name: str, apply: Callable[[Any], None], absent: object
+    ) -> None:
+        watch(
+            collection,
             subject,
-            lambda items, at: apply(items.get(name, absent)),
+            lambda items, _: apply(items.get(name, absent)),
             lambda _, item, at: apply(item or absent),
-            on_failure,
         )
 
-    nodes: _Relay[Any] = _Relay(
-        controller,
-        Feed.NODES,
-        lambda items, at: view.nodes_listed(items),
-        lambda name, node, at: view.node_changed(name, node),
-        on_failure,
-    )
-    # Hundreds of heartbeats a second need not each wake the loop: it takes them in before it does anything else.
-    heartbeats = _Relay(controller, Feed.HEARTBEATS, view.leases_listed, controller.heartbeats.heard, on_failure, False)
-    relays: tuple[tuple[Collection[Any], _Relay[Any]], ...] = (
-        (cluster.NODES, nodes),
-        (cluster.HEARTBEATS, heartbeats),
-        (cluster.LOCK, single("the resource lock", LOCK_NAME, braking.set_lock, Lock())),
-        *(
-            (cluster.pause_of(name), single(f"the pause on {name}", name, partial(braking.pause_seen, name), False))
-            for name in pause_namespaces
-        ),
-    )
-    return {relay.subject: Watch(client, collection, relay) for collection, relay in relays}
+    listed, changed, braking = controller.nodes_listed, controller.view.node_changed, controller.braking
+    watch(cluster.NODES, Feed.NODES, lambda nodes, _: listed(nodes), lambda name, node, _: changed(name, node))
+    watch(cluster.HEARTBEATS, Feed.HEARTBEATS, controller.leases.listed, controller.heartbeats.heard)
+    watch_one(cluster.LOCK, "the resource lock", LOCK_NAME, braking.set_lock, Lock())
+    for name in controller.servers.reader.pause_namespaces:
+        watch_one(cluster.pause_of(name), f"the pause on {name}", name, partial(braking.pause_seen, name), False)
+    return watches

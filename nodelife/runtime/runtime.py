@@ -7,15 +7,16 @@ import structlog
 
 from nodelife.access import Access
 from nodelife.controller.act.cap import Leadership
+from nodelife.controller.act.servers import Servers
 from nodelife.controller.ask.binder import bind_by_uuid
-from nodelife.controller.loop import Controller, Servers
+from nodelife.controller.loop import Controller
 from nodelife.controller.observe.view import Feed
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 from nodelife.kube.knock import knock
 from nodelife.kube.writer import ClusterWriter
 from nodelife.notice.drain import Drain
@@ -64,7 +65,7 @@ class Runtime:
         )
         self.controller = Controller(policy, servers, self.tasks, self.journal)
         self.tasks.spawn(Drain(self.controller, access.kube, acts=drains).run())
-        self._watches = watches_for(self.controller, access.kube, reader.pause_namespaces, self._watch_failed)
+        self._watches = watches_for(self.controller, access.kube, self._watch_failed)
         self._due = 0.0
         if policy.bind_by_uuid:
             group = azure.config.home_scope("--bind-by-uuid")
@@ -82,7 +83,7 @@ class Runtime:
     def finish(self, seconds: float) -> None:
         """Starts no more writes, and gives those in flight and their Events that long."""
         actor, deadline = self.controller.actor, time.monotonic() + seconds
-        actor.stop()
+        actor.queue.stopping = True
         while time.monotonic() < deadline and (actor.writing or actor.events.is_busy or self.journal.events):
             self._due = min(self._due, deadline)
             self.turn()
@@ -96,6 +97,6 @@ class Runtime:
     def _watch_failed(self, subject: str, error: KubeError) -> None:
         if isinstance(subject, Feed):
             self.feed_failure = error
-            self.controller.view.lost(subject)
+            self.controller.leases.lost(subject)
         if not self.failure_is_fatal:
             self.journal.trouble(subject, error)

@@ -11,8 +11,8 @@ from nodelife.history.record import Fate, Record, Snapshot
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import Group, Kind
 from nodelife.sandbox.exchange import Response, failure
+from nodelife.sandbox.processes import NODELIFE
 from nodelife.sandbox.resources import vm_json
-from nodelife.sandbox.world import NODELIFE
 from tests.support.api_proxy import ApiProxy
 from tests.support.records import install_records
 from tests.support.sandbox import LOCK, eventually

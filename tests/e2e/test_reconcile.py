@@ -8,8 +8,7 @@ import pytest
 
 from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.sandbox import faults
-from nodelife.sandbox.processes import free_port
-from nodelife.sandbox.world import NODELIFE
+from nodelife.sandbox.processes import NODELIFE, free_port
 from tests.support.api_proxy import ApiProxy
 from tests.support.sandbox import LOCK, PATIENCE, eventually
 

@@ -14,7 +14,8 @@ from nodelife.azure.cache import Lifetimes, MachineCache
 from nodelife.azure.compute import Compute
 from nodelife.azure.http import wire
 from nodelife.azure.http.requester import Requester
-from nodelife.controller.loop import Controller, Servers
+from nodelife.controller.act.servers import Servers
+from nodelife.controller.loop import Controller
 from nodelife.controller.state import Deletion
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
@@ -143,8 +144,8 @@ class Replica:
         self.controller = Controller(Policy(verify_ids=False, **policy), servers, self.tasks, self.journal)
         self.keeper = Keeper(self.controller, store, Keeping(store and ttl, optional=optional), dry_run=dry_run)
         self.view = self.controller.view
-        self.view.leases_listed(world.leases, world.steady)
-        self.view.nodes_listed(world.nodes)
+        self.controller.leases.listed(world.leases, world.steady)
+        self.controller.nodes_listed(world.nodes)
         self.controller.turn()
         world.replicas.append(self)
 

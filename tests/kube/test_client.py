@@ -7,9 +7,10 @@ import pytest
 
 from nodelife.core.model import node as node_model
 from nodelife.kube import paths, workloads
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES, ClusterReader
 from nodelife.kube.config import KubeSource
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Object
 from nodelife.kube.writer import ClusterWriter
 from nodelife.sandbox.workloads import run_pod

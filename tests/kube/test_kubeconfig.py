@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from nodelife.core.errors import NodelifeError
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
+from nodelife.kube.errors import KubeError
 from nodelife.sandbox.binaries import find_program
 from tests.support.kubeconfigs import who_am_i, with_changes
 

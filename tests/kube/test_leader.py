@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import DISRUPTIONS_ANNOTATION, Elector
 from nodelife.kube.leases import LeaseStore
 from tests.support.sandbox import LEASES, eventually

@@ -11,10 +11,11 @@ import psutil
 import pytest
 
 from nodelife.core.text import format_timestamp
-from nodelife.kube.client import KubeClient, KubeError
+from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
 from nodelife.kube.config.credentials import CredentialCache
 from nodelife.kube.config.plugin import Credential
+from nodelife.kube.errors import KubeError
 from tests.support.kubeconfigs import who_am_i, with_changes
 from tests.support.sandbox import PATIENCE, eventually
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from nodelife.core.model.node import OUT_OF_SERVICE
-from nodelife.kube.client import TIMEOUT, KubeError
+from nodelife.kube.client import TIMEOUT
+from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Lease, LeaseSpec, Meta
 from tests.simulation.truth import Sending
 from tests.simulation.workers import Abandoned

@@ -8,11 +8,12 @@ from functools import partial
 from nodelife.azure.cache import Lifetimes, MachineCache
 from nodelife.azure.compute import Compute
 from nodelife.azure.http.requester import Requester
-from nodelife.controller.loop import Controller, Servers
+from nodelife.controller.act.servers import Servers
+from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.controller.telemetry.metrics import Metrics
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import RETRY_PERIOD, Elector
 from tests.simulation.api import Api, LeaderLease
 from tests.simulation.unreliable_azure import DirectWire

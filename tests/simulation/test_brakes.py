@@ -6,7 +6,7 @@ import pytest
 
 from nodelife.core.brakes import Lock
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from tests.simulation.setups import cluster_with_ghosts, metric
 
 

@@ -9,7 +9,7 @@ from nodelife.controller.act import judge
 from nodelife.controller.state import NodeState
 from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.orphans.sweep import Sweep
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
@@ -148,7 +148,7 @@ def test_nothing_is_kept_of_nodes_that_have_come_and_gone(world, pool):
     assert not [
         state for state in gc.get_objects() if isinstance(state, NodeState) and state.node.name.startswith("spot")
     ]
-    assert set(world.leader.controller.view.leases) == {vm.hostname for vm in pool}
+    assert set(world.leader.controller.leases.latest) == {vm.hostname for vm in pool}
 
 
 def test_a_standby_keeps_no_hold_that_the_leader_has_lifted(world, pool):

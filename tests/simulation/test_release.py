@@ -6,7 +6,7 @@ import pytest
 
 from nodelife.controller.telemetry.listener import Listener
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from tests.simulation.setups import logged, metric, started
 from tests.simulation.world import World
 

@@ -8,7 +8,7 @@ import pytest
 from nodelife.core.model.knock import Heard
 from nodelife.core.model.node import CORDONED_ANNOTATION, OUT_OF_SERVICE, TAINTS_ANNOTATION
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.sandbox import faults
 from tests.simulation.api import Api
 from tests.simulation.setups import logged, started
@@ -145,14 +145,14 @@ def test_anothers_release_is_not_taken_back_on_an_old_sighting(world, pool):
 
 @pytest.mark.parametrize("leases_come_first", [False, True])
 def test_a_last_renewal_that_is_found_after_anothers_release_is_no_return(world, pool, leases_come_first):
-    view, name = world.leader.controller.view, pool[0].hostname
+    controller, name = world.leader.controller, pool[0].hostname
     world.watches_go_dead()
     world.cluster.renew(name)
     world.delete(pool[0])
     release_as_another_process(world, pool[0])
     relists = [
-        lambda: view.nodes_listed(world.cluster.nodes),
-        lambda: view.leases_listed(world.cluster.stamps, world.timeline.now),
+        lambda: controller.nodes_listed(world.cluster.nodes),
+        lambda: controller.leases.listed(world.cluster.stamps, world.timeline.now),
     ]
     for relist in reversed(relists) if leases_come_first else relists:
         relist()

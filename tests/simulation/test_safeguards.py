@@ -141,7 +141,7 @@ def test_a_node_that_is_replaced_under_the_same_name_inherits_no_evidence(world,
     # The Node is restored from a backup while the watch is being listed again, so only its UID tells.
     restored = replace(world.cluster.nodes[vm.hostname], uid="restored", version="1000000")
     world.cluster.nodes[restored.name] = restored
-    world.leader.controller.view.nodes_listed(world.cluster.nodes)
+    world.leader.controller.nodes_listed(world.cluster.nodes)
     world.run_for(60)
 
     assert harm(world) == []

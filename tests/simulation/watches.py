@@ -50,7 +50,7 @@ class Watches:
 
     def fail(self):
         for feed in Feed:
-            self._replica.tasks.post(partial(self._replica.controller.view.lost, feed))
+            self._replica.tasks.post(partial(self._replica.controller.leases.lost, feed))
         self.restart()
 
     def restart(self, *feeds):
@@ -61,7 +61,7 @@ class Watches:
             self._timeline.after(self._retry_in + self._world.cluster.latency, self._list)
 
     def _list(self):
-        cluster, view, post = self._world.cluster, self._replica.controller.view, self._replica.tasks.post
+        cluster, controller, post = self._world.cluster, self._replica.controller, self._replica.tasks.post
         self._listing = False
         if not self._replica.alive:
             return
@@ -73,8 +73,8 @@ class Watches:
         self._told_until.clear()
         self.first_listed_at = min(self.first_listed_at, self._timeline.now)
         self._behind_until = self._timeline.now + 0.01
-        post(partial(view.nodes_listed, dict(cluster.nodes)))
-        post(partial(view.leases_listed, dict(cluster.stamps), self._timeline.now))
+        post(partial(controller.nodes_listed, dict(cluster.nodes)))
+        post(partial(controller.leases.listed, dict(cluster.stamps), self._timeline.now))
         self._tell(self._opened, "lock", "", cluster.resource_lock)
         self._tell(self._opened, "pause", "", cluster.is_paused)
 

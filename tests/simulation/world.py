@@ -11,7 +11,7 @@ import msgspec
 from nodelife.core.brakes import Lock
 from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.core.model.policy import Policy
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.sandbox import faults
 from nodelife.sandbox.exchange import failure
 from tests.simulation.api import WRITES, ApiFault

@@ -8,8 +8,9 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodelife.core.text import format_timestamp
+from nodelife.sandbox.processes import NODELIFE
 from nodelife.sandbox.workloads import ATTACHMENTS
-from nodelife.sandbox.world import NODELIFE, World, wait_until
+from nodelife.sandbox.world import World, wait_until
 
 PATIENCE = 90  # Generous, since no test is about speed.
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"

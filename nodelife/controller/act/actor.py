@@ -3,16 +3,23 @@
 from collections.abc import Callable
 from functools import partial
 
+from nodelife.controller.act.disk_lists import DiskLists
 from nodelife.controller.act.events import Events
 from nodelife.controller.act.fence import Fence
+from nodelife.controller.act.judge import Judge
 from nodelife.controller.act.nodes import NodeWrites
 from nodelife.controller.act.pod_lists import PodLists
 from nodelife.controller.act.pods import PodDeletions
 from nodelife.controller.act.queue import Job, Rank, WriteQueue
+from nodelife.controller.act.servers import Servers
+from nodelife.controller.act.writer import Writer
 from nodelife.controller.agenda import Work
+from nodelife.controller.ask.true_ids import TrueIds
+from nodelife.controller.observe.heartbeats import Heartbeats
 from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import Task
+from nodelife.controller.tasks import Task, Tasks
+from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.model.decision import Verb
 
 _RANKS = {
@@ -30,41 +37,41 @@ _RANKS = {
 class Actor:
     def __init__(
         self,
+        tasks: Tasks,
         view: View,
+        journal: Journal,
+        judge: Judge,
         fence: Fence,
-        queue: WriteQueue,
-        nodes: NodeWrites,
-        lists: PodLists,
-        pods: PodDeletions,
-        events: Events,
+        servers: Servers,
+        heartbeats: Heartbeats,
+        true_ids: TrueIds,
     ) -> None:
-        self._view, self._fence, self._queue = view, fence, queue
-        self.nodes, self._lists, self._pods, self.events = nodes, lists, pods, events
+        cluster, list_pods = servers.writes_and_pods(tasks.clock)
+        self._view, self._fence, writer = view, fence, Writer(cluster, fence, view)
+        self.queue = WriteQueue(tasks, view, judge, fence, true_ids.check)
+        self.nodes = NodeWrites(view, journal, judge, writer, heartbeats)
+        self._disks = DiskLists(tasks, journal, servers.reader)
+        self._lists = PodLists(tasks, journal, list_pods, self._disks)
+        self._pods = PodDeletions(tasks.clock, journal, judge, writer, self.queue)
+        self.events = Events(tasks, journal, writer)
 
     @property
     def writing(self) -> bool:
         """Whether writes to Nodes or pods are under way."""
-        return self._queue.is_busy or (self._lists.is_busy and not self.stopping)
-
-    @property
-    def stopping(self) -> bool:
-        return self._queue.stopping
-
-    def stop(self) -> None:
-        """Starts no more writes to Nodes or pods."""
-        self._queue.stopping = True
+        return self.queue.is_busy or (self._lists.batches.is_busy and not self.queue.stopping)
 
     def start(self) -> None:
-        queue, writes = self._queue, self._view.agenda.writes
-        for state in writes.all() if writes and self._view.synced and not self.stopping else ():
+        queue, writes = self.queue, self._view.agenda.writes
+        for state in writes.all() if writes and self._view.synced and not queue.stopping else ():
             self._take(state)
         queue.start()
-        if self._lists.is_busy:
+        if self._lists.batches.is_busy:
             self._lists.start(
                 others_are_coming=queue.has(Rank.CORDON, Rank.FREE_DISKS),
                 others_are_deleting=queue.has(Rank.POD_WITH_DISK, Rank.POD),
             )
-        self._lists.disks.start()
+        self._disks.to_detach.start()
+        self._disks.with_claims.start()
         self.events.start(others_are_writing=self.writing)
 
     def _take(self, state: NodeState) -> None:
@@ -75,15 +82,15 @@ class Actor:
         if verb is Verb.LIST_PODS:
             self._lists.add(state, done)
         elif verb is Verb.DETACH and state.attachments is None:
-            self._lists.disks.find_attachments(state, done)
+            self._disks.to_detach.add(state, done)
         elif verb is Verb.DELETE_PODS:
             self._pods.begin(state, done)
         else:
-            self._queue.add(Job(_RANKS[verb], state, verb, partial(self._write, state, verb), done))
+            self.queue.add(Job(_RANKS[verb], state, verb, partial(self._write, state, verb), done))
 
     def _write(self, state: NodeState, verb: Verb) -> Task[None]:
         if (yield from self.nodes.write(state)):
-            self._queue.worked(_RANKS[verb])
+            self.queue.known_to_work.add(_RANKS[verb])
 
     def _end(self, work: Work, state: NodeState) -> None:
         self._view.agenda.end(work, [state])

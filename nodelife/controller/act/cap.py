@@ -8,7 +8,7 @@ from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import TIDYING, Task, Tasks, sleep_until
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.brakes import Ledger, parse_ledger
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 
 _POLL = 0.05
 

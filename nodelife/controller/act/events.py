@@ -7,7 +7,7 @@ from nodelife.controller.act.writer import Writer
 from nodelife.controller.tasks import Task, Tasks, in_parallel
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.backoff import FIRST_DELAY
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 from nodelife.kube.writer import Event
 
 _YIELD_FOR = 20.0

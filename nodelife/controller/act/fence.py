@@ -11,12 +11,11 @@ from typing import TypeVar
 from nodelife.controller.act.cap import Cap, Leadership
 from nodelife.controller.observe.brakes import Braking
 from nodelife.controller.observe.heartbeats import Heartbeats
-from nodelife.controller.state import Clearance, NodeState
-from nodelife.controller.tasks import NODE_WRITES, TIDYING, Task, Tasks, together
+from nodelife.controller.state import NOT_CLEARED, Clearance, NodeState
+from nodelife.controller.tasks import Task, Tasks, together
 
 _Result = TypeVar("_Result")
 _FRESH_FOR = 4.0
-NOT_CLEARED = Clearance(-math.inf, -1)
 
 
 class NotSent(Exception):
@@ -38,7 +37,7 @@ class Fence:
             self.cap.begin_term()
 
     def is_clear(self, state: NodeState) -> bool:
-        return self._tasks.clock() <= self._clear_until(state)
+        return self._tasks.clock() <= self.clear_until(state)
 
     def clear(self, states: Sequence[NodeState]) -> Task[None]:
         """For Nodes that the cap has counted. Raises KubeError."""
@@ -65,18 +64,11 @@ class Fence:
             if self.term is not None:
                 self._tasks.spawn(self.cap.store_refund(self.term))
 
-    def disrupt(self, state: NodeState, write: Callable[[], _Result], permitted_until: float) -> Task[_Result]:
-        """Raises KubeError and NotSent."""
-        return (yield from self._send(NODE_WRITES, write, min(self._clear_until(state), permitted_until)))
-
-    def send(self, write: Callable[[], _Result], lane: str = TIDYING) -> Task[_Result]:
-        """For a write that needs no permit. Raises KubeError and NotSent."""
-        return (yield from self._send(lane, write, math.inf))
-
-    def _clear_until(self, state: NodeState) -> float:
+    def clear_until(self, state: NodeState) -> float:
         return state.clearance.valid_until if state.clearance.brake_changes == self._braking.changes else -math.inf
 
-    def _send(self, lane: str, write: Callable[[], _Result], deadline: float) -> Task[_Result]:
+    def send(self, write: Callable[[], _Result], lane: str, deadline: float = math.inf) -> Task[_Result]:
+        """Sends only within this term, and by the deadline. Raises KubeError and NotSent."""
         term, clock = self.term, self._tasks.clock
 
         def send_if_in_time() -> list[_Result]:

@@ -38,11 +38,11 @@ class Judge:
 
     def finding(self, state: NodeState) -> Decision:
         """The decision in the words of its grounds, and not of its last failure."""
-        view, now = self._view, self._view.now()
+        now, watched = self._view.now(), len(self._view.index.watched)
         setbacks = self.backoff.setbacks_of(state, now.steady)
         try:
             return decide(
-                state.facts, Situation(view.policy, self.brakes, now, state.progress, setbacks, len(view.index.watched))
+                state.facts, Situation(self._view.policy, self.brakes, now, state.progress, setbacks, watched)
             )
         except Exception as error:  # A fault in our own code holds this Node, and no other.
             message, due = self._describe_fault(error), now.steady + REST_AFTER_A_FAULT
@@ -52,12 +52,9 @@ class Judge:
         decision = self.decide(state)
         return self._view.has(state) and decision.verb is verb and decision.is_due(self._view.now().steady)
 
-    def permit(self, state: NodeState) -> Permit | None:
-        verdict = permit(state.facts, self._view.policy, self.brakes, self._view.now())
-        return verdict if isinstance(verdict, Permit) and self._view.has(state) else None
-
     def require_permit(self, state: NodeState) -> Permit:
         """Asked before each single write, since an answer may have come during the last one. Raises NotSent."""
-        if (granted := self.permit(state)) is None:
+        verdict = permit(state.facts, self._view.policy, self.brakes, self._view.now())
+        if not (isinstance(verdict, Permit) and self._view.has(state)):
             raise NotSent
-        return granted
+        return verdict

@@ -6,9 +6,9 @@ from collections.abc import Callable, Set
 from functools import partial
 
 from nodelife.controller import setbacks
+from nodelife.controller.act.batches import Batches
 from nodelife.controller.act.disk_lists import DiskLists
-from nodelife.controller.act.fence import NOT_CLEARED
-from nodelife.controller.state import NodeState
+from nodelife.controller.state import NOT_CLEARED, NodeState
 from nodelife.controller.tasks import CLUSTER_READS, Task, Tasks, sleep_until
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.model.decision import Verb
@@ -23,39 +23,32 @@ _WAIT_FOR_NAMES_OF_DISKS, _POLL = 1.0, 0.01
 
 class PodLists:
     def __init__(self, tasks: Tasks, journal: Journal, pods: Callable[[Set[str]], list[Pod]], disks: DiskLists) -> None:
-        self._tasks, self._journal, self._pods, self.disks = tasks, journal, pods, disks
-        self._waiting: dict[NodeState, Callable[[], None]] = {}
+        self._tasks, self._journal, self._pods, self._disks = tasks, journal, pods, disks
+        self.batches = Batches(tasks, self._list)
         self._first_due = self._later_due = math.inf
-        self._is_listing = False
         self._rests_until = -math.inf
 
-    @property
-    def is_busy(self) -> bool:
-        return self._is_listing or bool(self._waiting)
-
     def add(self, state: NodeState, done: Callable[[], None]) -> None:
-        self._waiting[state], now = done, self._tasks.clock()
+        self.batches.add(state, done)
+        now = self._tasks.clock()
         if state.progress.pods:
             self._later_due = min(self._later_due, now + _GATHER_FOR_LATER_ONES)
         else:
             self._first_due = min(self._first_due, now + _GATHER_FOR_THE_FIRST)
 
     def start(self, *, others_are_coming: bool, others_are_deleting: bool) -> None:
-        if not self._waiting or self._is_listing:
-            return
         if self._first_due == math.inf and self._tasks.clock() < self._rests_until:
             return
         may_wait = others_are_coming or (others_are_deleting and self._first_due == math.inf)
         if not may_wait or self._tasks.clock() >= min(self._first_due, self._later_due):
-            self._is_listing, waiting, self._waiting = True, self._waiting, {}
-            self._first_due = self._later_due = math.inf
-            self._tasks.spawn(self._list(waiting))
+            self.batches.start()
 
-    def _list(self, waiting: dict[NodeState, Callable[[], None]]) -> Task[None]:
+    def _list(self, waiting: list[NodeState]) -> Task[None]:
+        self._first_due = self._later_due = math.inf
         clock, asked_at = self._tasks.clock, self._tasks.clock()
         silences = {state: state.facts.silence.began_at for state in waiting}
         if unnamed := [state for state in waiting if state.progress.pods is None]:
-            self._tasks.spawn(self.disks.name_disks(unnamed[:]), unnamed.clear)
+            self._tasks.spawn(self._disks.name_disks(unnamed[:]), unnamed.clear)
         pods: dict[str, list[Pod]] = defaultdict(list)
         try:
             read = partial(self._pods, {state.node.name for state in waiting})
@@ -73,16 +66,13 @@ class PodLists:
             for state in waiting:
                 if state.facts.silence.began_at == silences[state]:
                     self._store(state, pods[state.node.name], asked_at)
-        self._is_listing = False
         if (seconds := clock() - asked_at) > _COSTLY_LIST:  # Later lists can wait, and then serve more Nodes.
             self._rests_until = clock() + min(3 * seconds, _LONGEST_REST)
             self._tasks.spawn(sleep_until(self._rests_until))
-        for done in waiting.values():
-            done()
 
     def _store(self, state: NodeState, pods: list[Pod], asked_at: float) -> None:
         if state.progress.pods is None and any(pod.has_disk for pod in pods):
-            self.disks.look_for_local_volumes(state)
+            self._disks.with_claims.add(state)
         state.progress = state.progress.after_listing(pods, asked_at, self._tasks.clock())
         state.write_setbacks.pop(Verb.LIST_PODS, None)
         if state.facts.is_deleted:  # A new Node may have taken the name, and then these are its pods.

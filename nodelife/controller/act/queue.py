@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from nodelife.controller import setbacks
+from nodelife.controller.act.batches import Batches
 from nodelife.controller.act.fence import Fence, NotSent
 from nodelife.controller.act.judge import Judge
 from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import NODE_WRITES, TIDYING, Task, Tasks, width_of
 from nodelife.core.model.decision import Verb
-from nodelife.kube.client import KubeError
+from nodelife.kube.errors import KubeError
 
 _AT_ONCE_UNTIL_ONE_WORKS = 4
 _AT_ONCE_ON_A_NODE = 10
@@ -80,13 +81,12 @@ class WriteQueue:
     ) -> None:
         self._tasks, self._view, self._judge, self._fence, self._check_ids = tasks, view, judge, fence, check_ids
         self._ready = {rank: _Line() for rank in Rank}
-        self._uncleared: list[Job] = []
+        self._uncleared = Batches(tasks, self._clear)
         self._unfinished: Counter[Rank] = Counter()
         self._running: Counter[Rank] = Counter()
         self._running_on: Counter[NodeState] = Counter()
-        self._known_to_work: set[Rank] = set()
-        self._clearing = False
-        self.stopping = False
+        self.known_to_work: set[Rank] = set()
+        self.stopping = False  # Once set, no more writes are started.
 
     @property
     def is_busy(self) -> bool:
@@ -99,9 +99,6 @@ class WriteQueue:
         self._unfinished[job.rank] += 1
         self._ready[job.rank].add(job)
 
-    def worked(self, rank: Rank) -> None:
-        self._known_to_work.add(rank)
-
     def start(self) -> None:
         if not self.is_busy:
             return
@@ -109,16 +106,14 @@ class WriteQueue:
             while self._unfinished[rank] and self._has_room(rank) and (state := self._next_node(rank)):
                 job = line.take(state)
                 if rank not in _HARMLESS and not self._fence.is_clear(job.state):
-                    self._uncleared.append(job)
+                    self._uncleared.add(job)
                 elif self._is_wanted(job):
                     self._running[rank] += 1
                     self._running_on[state] += 1
                     self._tasks.spawn(self._run(job))
                 else:
                     self._finish(job)
-        if self._uncleared and not self._clearing:
-            self._clearing, waiting, self._uncleared = True, self._uncleared, []
-            self._tasks.spawn(self._clear(waiting))
+        self._uncleared.start()
 
     def _next_node(self, rank: Rank) -> NodeState | None:
         return self._ready[rank].next_node(
@@ -128,13 +123,10 @@ class WriteQueue:
     def _has_room(self, rank: Rank) -> bool:
         if rank is Rank.POD and self._next_node(Rank.POD_WITH_DISK):
             return False
-        is_untried = rank in _MAY_BE_FORBIDDEN and rank not in self._known_to_work
-        if self._running[rank] >= (
-            _AT_ONCE_UNTIL_ONE_WORKS if is_untried else _WIDTHS.get(rank, width_of(NODE_WRITES))
-        ):
-            return False
+        is_untried = rank in _MAY_BE_FORBIDDEN and rank not in self.known_to_work
+        width = _AT_ONCE_UNTIL_ONE_WORKS if is_untried else _WIDTHS.get(rank, width_of(NODE_WRITES))
         disrupting = self._running.total() - sum(self._running[harmless] for harmless in _HARMLESS)
-        return rank in _HARMLESS or disrupting < width_of(NODE_WRITES)
+        return self._running[rank] < width and (rank in _HARMLESS or disrupting < width_of(NODE_WRITES))
 
     def _is_wanted(self, job: Job) -> bool:
         may_write = self._fence.term is not None and self._view.synced and not self.stopping
@@ -161,7 +153,6 @@ class WriteQueue:
         else:
             for job in reversed(jobs):
                 self._ready[job.rank].put_back(job)
-        self._clearing = False
         self._tasks.wake()
 
     def _run(self, job: Job) -> Task[None]:

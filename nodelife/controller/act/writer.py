@@ -7,7 +7,7 @@ from typing import TypeVar
 from nodelife.controller.act.fence import Fence, NotSent
 from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
-from nodelife.controller.tasks import EVENTS, Task
+from nodelife.controller.tasks import EVENTS, NODE_WRITES, TIDYING, Task
 from nodelife.core.model.decision import Verb
 from nodelife.core.model.node import Edit
 from nodelife.core.model.pod import Attachment, Pod
@@ -51,7 +51,7 @@ class Writer:
         """Takes marks back, or changes an annotation."""
         node = state.node
         assert not edit.cordon and set(edit.taints or ()) <= set(node.taints), "this edit needs a permit"
-        self._view.written(state, node, (yield from self._fence.send(partial(self._cluster.edit, node, edit))))
+        self._view.written(state, node, (yield from self._fence.send(partial(self._cluster.edit, node, edit), TIDYING)))
 
     def record(self, event: Event) -> Task[None]:
         yield from self._fence.send(partial(self._cluster.record, event), EVENTS)
@@ -59,7 +59,8 @@ class Writer:
     def _disrupt(self, permit: Permit, verb: Verb, state: NodeState, write: Callable[[], _Result]) -> Task[_Result]:
         was_unwritten = self._fence.cap.mark_written(state)
         try:
-            return (yield from self._fence.disrupt(state, write, permit.valid_until(verb)))
+            deadline = min(permit.valid_until(verb), self._fence.clear_until(state))
+            return (yield from self._fence.send(write, NODE_WRITES, deadline))
         except Exception as error:  # Any failure but a refusal may have come after the write.
             if was_unwritten and (isinstance(error, NotSent) or 400 <= getattr(error, "status", 0) < 500):
                 self._fence.cap.mark_unwritten(state)

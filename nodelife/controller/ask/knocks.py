@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from nodelife.controller.agenda import Work
+from nodelife.controller.observe.leases import Leases
 from nodelife.controller.observe.view import View
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import KNOCKS, Task, Tasks, blocking, width_of
@@ -20,8 +21,8 @@ _REST_WITHOUT_CANDIDATES = 2.0
 
 
 class Knocks:
-    def __init__(self, tasks: Tasks, view: View, metrics: Metrics, knocker: Knocker) -> None:
-        self._tasks, self._view, self._metrics, self._knocker = tasks, view, metrics, knocker
+    def __init__(self, tasks: Tasks, view: View, leases: Leases, metrics: Metrics, knocker: Knocker) -> None:
+        self._tasks, self._view, self._leases, self._metrics, self._knocker = tasks, view, leases, metrics, knocker
         self._batches = self._sockets = 0
         self._rests_until = 0.0
 
@@ -70,7 +71,7 @@ class Knocks:
 
     def _can_answer(self, witness: NodeState) -> bool:
         """A knock at our own machine does not cross the network. A Node that is overdue may have died as well."""
-        is_overdue = witness in self._view.until_silent
+        is_overdue = witness in self._leases.until_silent
         return witness.node.name != self._view.policy.own_node and not is_overdue and bool(endpoint_of(witness.node))
 
     def _knock(self, states: list[NodeState], witnesses: dict[Scope, list[NodeState]]) -> Task[None]:

@@ -145,7 +145,7 @@ class Lookups:
         evidence = state.facts.evidence
         purpose = "check" if sighting_in(evidence) else "second look" if suspicion_in(evidence) else "first look"
         if is_news := self._view.observe(state, answer):
-            self._view.note(state, answer.read, "check" if answer.read.is_list and state.trail else purpose)
+            state.note(answer.read, "check" if answer.read.is_list and state.trail else purpose)
         return is_news
 
 

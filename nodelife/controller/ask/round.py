@@ -93,7 +93,7 @@ class Round:
         view, machine_id = self._view, state.machine_id
         answer = yield from self._tasks.ask_azure(PROOFS, lambda: self._compute.get_machine(machine_id, self._priority))
         if isinstance(answer, Exists | Gone) and view.observe(state, answer):
-            view.note(state, answer.read, "check")
+            state.note(answer.read, "check")
 
     def _read_until(self, window_ends: float) -> Task[None]:
         while self._unread and self._tasks.clock() <= window_ends:
@@ -115,7 +115,7 @@ class Round:
             self._view.no_answer(target.suspects(), answer)
             return
         for state in target.suspects():
-            view.note(state, answer if isinstance(answer, Read) else answer.read, "second look")
+            state.note(answer if isinstance(answer, Read) else answer.read, "second look")
             if isinstance(answer, Read):
                 view.observe(state, ScaleSetSeen(exists=True))
             elif isinstance(answer, Exists):
@@ -184,7 +184,7 @@ class Round:
             state.failed_as_witness = True
         if isinstance(answer, Exists | Gone):
             for suspect in suspects_of(targets):
-                view.note(suspect, answer.read, f"witness {'after' if finishing else 'before'} ({state.node.name})")
+                suspect.note(answer.read, f"witness {'after' if finishing else 'before'} ({state.node.name})")
         return answer
 
     def _without_witness(self, circle: Circle, answers: dict[NodeState, Answer], targets: Iterable[Target]) -> None:

@@ -24,7 +24,7 @@ class TrueIds:
         """The Nodes that a new list is about, against all lists; and all doubted Nodes against the new one."""
         view = self._view
         self.check([*view.index.witnesses.within(listing.scope), *view.index.silent.within(listing.scope)])
-        self._compare([state for state in view.index.doubted if not state.facts.eligibility.skip], [listing])
+        self._compare(view.index.doubted.all(), [listing])
 
     def _is_listed_as_itself(self, state: NodeState) -> bool:
         if state.facts.eligibility.skip:

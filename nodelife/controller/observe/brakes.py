@@ -9,8 +9,8 @@ from nodelife.controller.tasks import CLUSTER_READS, Task, Tasks, sleep_until, t
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.backoff import doubling
 from nodelife.core.brakes import Brakes, Ledger, Lock
-from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 
 _FIRST_POLL, _LONGEST_POLL = 2.0, 30.0
 

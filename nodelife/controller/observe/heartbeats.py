@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from nodelife.controller.observe.leases import Leases
 from nodelife.controller.observe.view import Feed, View
 from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import CLUSTER_READS, Task, Tasks, sleep_until, together
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core.model.node import Renewal
-from nodelife.kube.client import KubeError
 from nodelife.kube.cluster import ClusterReader
+from nodelife.kube.errors import KubeError
 
 _GATHER = 0.1  # Nodes that die together are read together.
 _SHORTEST_REST = 0.2
@@ -21,28 +22,34 @@ _MOST_LEASES_READ_SINGLY = 16  # For more, one list of all is cheaper.
 
 class Heartbeats:
     def __init__(
-        self, tasks: Tasks, view: View, journal: Journal, reader: ClusterReader, restart_watches: Callable[..., None]
+        self,
+        tasks: Tasks,
+        view: View,
+        leases: Leases,
+        journal: Journal,
+        reader: ClusterReader,
+        restart_watches: Callable[..., None],
     ) -> None:
-        self._tasks, self._view, self._journal = tasks, view, journal
+        self._tasks, self._view, self._leases, self._journal = tasks, view, leases, journal
         self._reader, self._restart_watches = reader, restart_watches
         self._rests_until = self._watch_spoke_at = -math.inf
 
     def heard(self, name: str, renewal: Renewal | None, at: float) -> None:
         self._watch_spoke_at = at
-        self._view.lease_changed(name, renewal, at, is_seen_live=True)
+        self._leases.changed(name, renewal, at, is_seen_live=True)
 
     def next_due(self) -> float:
-        return min(self._view.until_late.next_overdue_at(), self._declaration_due())
+        return min(self._leases.until_late.next_overdue_at(), self._declaration_due())
 
     def start(self) -> None:
-        if (now := self._tasks.clock()) >= self._view.until_late.next_overdue_at():
-            self._view.notice_the_late(now)
+        if (now := self._tasks.clock()) >= self._leases.until_late.next_overdue_at():
+            self._leases.notice_the_late(now)
         if now >= self._declaration_due():
             self._rests_until = math.inf
-            self._tasks.spawn(self._declare(list(self._view.until_silent.overdue(now))))
+            self._tasks.spawn(self._declare(list(self._leases.until_silent.overdue(now))))
 
     def distrust_watches(self) -> None:
-        self._view.lost(Feed.HEARTBEATS)
+        self._leases.lost(Feed.HEARTBEATS)
         self._restart_watches()
 
     def listen_afresh(self, states: Sequence[NodeState]) -> Task[None]:
@@ -84,17 +91,17 @@ class Heartbeats:
             view.node_changed(name, node)
 
     def _declaration_due(self) -> float:
-        return max(self._view.until_silent.next_overdue_at() + _GATHER, self._rests_until)
+        return max(self._leases.until_silent.next_overdue_at() + _GATHER, self._rests_until)
 
     def _read_leases(self, names: list[str], missed: list[str]) -> Task[None]:
-        view = self._view
-        known = {name: view.leases.get(name) for name in names}
+        leases = self._leases
+        known = {name: leases.latest.get(name) for name in names}
         fresh = yield from self._read_patiently(names)
         for name, lease in fresh.items():
-            has_watch_told = view.leases.get(name) != known[name]
+            has_watch_told = leases.latest.get(name) != known[name]
             if lease != known[name] and not has_watch_told:
                 missed.append(name)
-                view.lease_changed(name, lease, self._tasks.clock())
+                leases.changed(name, lease, self._tasks.clock())
 
     def _read_patiently(self, names: list[str]) -> Task[dict[str, Renewal]]:
         """A busy API server turns some requests away, and that is no outage."""
@@ -119,4 +126,4 @@ class Heartbeats:
             self._rests_until = clock() + max(_SHORTEST_REST, min(clock() - began, _WATCH_LAG))
         for state, then in zip(overdue, heard_at, strict=True):
             if view.synced and view.has(state) and state.heard_at == then:
-                view.fall_silent(state)
+                self._leases.fall_silent(state)

@@ -1,6 +1,6 @@
 """The Nodes by what is known of them, so that no part has to pass over all of them."""
 
-from nodelife.controller.agenda import by_scope
+from nodelife.controller.agenda import Queue, by_scope
 from nodelife.controller.observe.witnesses import Witnesses
 from nodelife.controller.state import NodeState
 from nodelife.core.facts import Facts
@@ -11,7 +11,7 @@ class Index:
     def __init__(self) -> None:
         self.witnesses = Witnesses()
         self.silent = by_scope()  # Without those that are skipped.
-        self.doubted: dict[NodeState, None] = {}  # Their machine seems gone, or their ID is wrong.
+        self.doubted = Queue(lambda state: state.machine_id)  # Their machine seems gone, or their ID is wrong.
         self.watched: set[NodeState] = set()  # They share the reads for frequent checks.
         self.unbound: dict[NodeState, None] = {}
 
@@ -27,8 +27,8 @@ class Index:
             self.silent.add(state)
             if facts.seems_gone and not facts.has_wrong_id:  # The Node that owns a wrong ID stays a witness.
                 self.witnesses.add_suspect(state)
-        if facts.is_doubted:
-            self.doubted[state] = None
+        if facts.is_doubted and not facts.eligibility.skip:
+            self.doubted.add(state)
         if is_watched(facts):
             self.watched.add(state)
         if facts.search:
@@ -38,7 +38,7 @@ class Index:
         self.witnesses.discard(state)
         self.silent.discard(state)
         self.watched.discard(state)
-        self.doubted.pop(state, None)
+        self.doubted.discard(state)
         self.unbound.pop(state, None)
 
 

@@ -8,8 +8,9 @@ from typing import Protocol
 
 from nodelife.core.errors import NodelifeError
 from nodelife.core.text import count, excerpt
+from nodelife.sandbox.processes import NODELIFE
 from nodelife.sandbox.store import Json
-from nodelife.sandbox.world import NODELIFE, World, wait_until
+from nodelife.sandbox.world import World, wait_until
 
 _PATIENCE = 120.0
 
