@@ -57,7 +57,7 @@ MUTANTS = {
     "by_the_vm_id": [("core/identity.py", "if is_anothers(sighting.machine, facts.node):", "if False:")],
     "same_id": [
         ("core/proof.py", "if before.machine_id == inquiry.machine_id:", "if False:"),
-        ("controller/observe/witnesses.py", "return state.machine_id not in self._suspected_ids", "return True"),
+        ("controller/observe/witnesses.py", "state.machine_id != suspect.machine_id", "True"),
     ],
     "an_empty_list": [
         ("core/plan.py", "if not (setback and setback.is_refusal and do.verb in _MAY_BE_SKIPPED):", "if not setback:")

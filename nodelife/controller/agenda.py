@@ -27,6 +27,9 @@ class Queue(Generic[_Key]):
     def __bool__(self) -> bool:
         return bool(self._groups)
 
+    def __contains__(self, key: _Key) -> bool:
+        return key in self._groups
+
     def add(self, state: NodeState) -> None:
         key = self._keys[state] = self._key_of(state)
         self._groups.setdefault(key, {})[state] = None
@@ -46,8 +49,8 @@ class Queue(Generic[_Key]):
     def within(self, key: _Key) -> list[NodeState]:
         return list(self._groups.get(key, ()))
 
-    def first(self, key: _Key) -> NodeState | None:
-        return next(iter(self._groups.get(key, ())), None)
+    def first(self, key: _Key) -> NodeState:
+        return next(iter(self._groups[key]))
 
 
 def by_scope() -> Queue[Scope]:

@@ -9,8 +9,10 @@ from nodelife.core.evidence import latest_read
 from nodelife.core.model.answers import Exists
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import SHUTDOWN
+from nodelife.core.model.policy import Policy
 from nodelife.sandbox import faults
-from nodelife.sandbox.cloud import HOME
+from nodelife.sandbox.cloud import HOME, Group
+from tests.simulation.network import KUBELET
 from tests.simulation.world import World
 
 
@@ -174,16 +176,27 @@ def test_a_machine_that_is_found_for_another_node_with_its_id_is_no_longer_taken
     assert not view.states[pool[0].hostname].facts.seems_gone
 
 
-def test_a_silent_node_with_a_wrong_id_does_not_take_the_nearest_witness_away(world):
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_silent_node_with_a_wrong_id_does_not_take_the_nearest_witness_away(is_known):
+    world = World(Policy(verify_ids=is_known))
     witness, victim = world.join(world.cloud.scale_set("near", 2))
     world.join(world.cloud.scale_set("far", 1))
     twins = world.join(world.cloud.scale_set("twin", 1), provider_id=witness.provider_id)
     world.start()
     world.run_for(30)
-    world.stall(twins)
-    world.run_for(60)
-    world.outage(victim.id.rsplit("/", 2)[0], faults.denial, 100)
+    world.outage(victim.owner.id, faults.denial, 160)
+    world.stall(twins, how=KUBELET)
     world.stall([victim], 60)
     world.run_for(60)
-
     assert world.steps(victim) == []
+
+
+@pytest.mark.parametrize(("has_other_pool", "seconds"), [(True, 60), (False, 700)])
+def test_a_ghost_whose_only_near_witness_has_its_id_goes_by_the_next_circle(world, has_other_pool, seconds):
+    ghost, twin = world.cloud.scale_set("near", 1) + world.cloud.scale_set("twin", 1, Group("Elsewhere"))
+    world.join([ghost, *world.cloud.scale_set("far", has_other_pool)])
+    world.join([twin], provider_id=ghost.provider_id)
+    world.start()
+    world.delete(ghost)
+    world.run_for(seconds)
+    assert world.verbs(ghost) == ["release", "delete"]

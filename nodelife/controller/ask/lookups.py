@@ -44,13 +44,10 @@ class Lookups:
                 break
             if scope not in self._listing:
                 self._look_up(scope, agenda.lookups[priority].within(scope), priority)
-        for group in agenda.exact_reads[priority].groups():
-            lane = _lane(group, priority)
-            while self._reading[priority, group] < width_of(lane) and (
-                state := agenda.exact_reads[priority].first(group)
-            ):
+        for group in (queue := agenda.exact_reads[priority]).groups():
+            while self._reading[priority, group] < width_of(_lane(group, priority)) and group in queue:
                 self._reading[priority, group] += 1
-                agenda.begin(Work.ASKING, [state])
+                agenda.begin(Work.ASKING, [state := queue.first(group)])
                 self._tasks.spawn(self._read_exactly(state, group, priority))
 
     def _has_room_to_verify(self) -> bool:

@@ -5,6 +5,8 @@ The round only gathers the reads. Whether they are proof is for core/proof.py to
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import filterfalse
 
 from nodelife.azure.compute import Compute
 from nodelife.controller import setbacks
@@ -74,11 +76,12 @@ class Round:
 
     def _witness_before(self, circle: Circle) -> Task[tuple[NodeState, Witness] | None]:
         answers: dict[NodeState, Answer] = {}
-        for state, machine_id in [(state, state.machine_id) for state in self._view.index.witnesses.choose(circle)]:
+        witnesses, suspected = self._view.index.witnesses, {state.machine_id for state in suspects_of(self._unread)}
+        chosen = witnesses.choose(circle, lambda state: state.machine_id not in suspected) or witnesses.choose(circle)
+        for state, machine_id in [(state, state.machine_id) for state in chosen]:
             answer = answers[state] = yield from self._ask_witness(state, machine_id, self._unread, finishing=False)
-            if isinstance(answer, Exists | Gone) and opens_a_round(
-                witness := Witness(state.node.name, machine_id, answer.read)
-            ):
+            witness = Witness(state.node.name, machine_id, answer.read) if isinstance(answer, Exists | Gone) else None
+            if witness and opens_a_round(witness):
                 self._denials.lift(circle)
                 return state, witness
         are_unusable = all(isinstance(answer, Unknown) or state.facts.has_wrong_id for state, answer in answers.items())
@@ -120,7 +123,7 @@ class Round:
                 view.observe(state, ScaleSetSeen(exists=True))
             elif isinstance(answer, Exists):
                 view.observe(state, answer)
-            elif not self._circle and not self._has_nearer_witness(target.scope):
+            elif not self._circle and not self._has_nearer_witness(state):
                 view.observe(state, UnwitnessedLook(answer))
         if isinstance(answer, Gone) and answer.whole_scale_set and target.machine_id:
             self._missing_scale_sets.add(target.scope)
@@ -142,19 +145,17 @@ class Round:
             return
         state, before = self._before
         answer = yield from self._ask_witness(state, before.machine_id, absent, finishing=True)
-        if isinstance(answer, Exists | Gone) and closes_a_round(
-            before, after := Witness(before.node, before.machine_id, answer.read)
-        ):
+        after = replace(before, read=answer.read) if isinstance(answer, Exists | Gone) else None
+        if after and closes_a_round(before, after):
             for target, look in absent.items():
-                if not self._has_nearer_witness(target.scope):
-                    self._conclude(target, WitnessedLook(before, look, after))
+                self._conclude(target, WitnessedLook(before, look, after))
         else:
             self._without_witness(self._circle, {state: answer}, absent)
         self._finish(absent)
 
     def _conclude(self, target: Target, reads: WitnessedLook) -> None:
         flaws = []
-        for state in target.suspects():
+        for state in filterfalse(self._has_nearer_witness, target.suspects()):
             suspicion = suspicion_in(state.facts.evidence)
             assert suspicion
             proof = Witnessed(suspicion.first, reads.before, reads.look, reads.after)
@@ -178,8 +179,8 @@ class Round:
         )
         if isinstance(answer, Exists):
             state.failed_as_witness = False
-            if state.facts.is_doubted and state.facts.eligibility.machine_id == machine_id:
-                view.observe(state, answer)
+            for doubted in view.index.doubted.within(machine_id):
+                view.observe(doubted, answer)
         elif not isinstance(answer, Deferred):
             state.failed_as_witness = True
         if isinstance(answer, Exists | Gone):
@@ -204,11 +205,11 @@ class Round:
             if isinstance(soonest, Unknown):
                 self._journal.round_discarded(circle.label, "witness-failed", soonest.message.removesuffix("."))
 
-    def _has_nearer_witness(self, scope: Scope) -> bool:
+    def _has_nearer_witness(self, suspect: NodeState) -> bool:
         """A kubelet may have come back during the round."""
         if self._priority is Priority.BACKGROUND:
             return False
-        nearest = self._view.index.witnesses.nearest(scope)
+        nearest = self._view.index.witnesses.nearest_to(suspect)
         return nearest is not None and (self._circle is None or nearest.distance < self._circle.distance)
 
     def _hand_back_at(self, moment: float) -> Task[None]:

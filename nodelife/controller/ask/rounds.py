@@ -48,12 +48,14 @@ class Rounds:
     def review(self) -> None:
         """Wakes the Nodes that wait on witnesses, where the witnesses have changed."""
         self._denials.review()
-        view = self._view
+        view, witnesses = self._view, self._view.index.witnesses
         for scope in list(self._unwitnessed):
-            if view.index.witnesses.nearest(scope) or not view.index.silent.first(scope):
+            if witnesses.nearest(scope) or scope not in view.index.silent:
                 del self._unwitnessed[scope]
                 for state in view.index.silent.within(scope):
-                    if (suspicion := suspicion_in(state.facts.evidence)) and suspicion.unwitnessed:
+                    if not witnesses.nearest_to(state):
+                        self._unwitnessed[scope] = None
+                    elif (suspicion := suspicion_in(state.facts.evidence)) and suspicion.unwitnessed:
                         view.observe(state, NewWitness())
 
     def start(self, priority: Priority) -> None:
@@ -63,7 +65,7 @@ class Rounds:
         busy = {key for one, key in self._under_way.items() if one.is_taking_reads}
         waiting: dict[str, tuple[Circle | None, list[Scope]]] = {}
         for scope in queue.groups():
-            circle = self._circle_for(scope, priority)
+            circle = self._circle_for(queue.first(scope), priority)
             key = circle.key if circle else scope.key
             if (priority, key) in busy:
                 continue
@@ -73,13 +75,16 @@ class Rounds:
                 waiting.setdefault(key, (circle, []))[1].append(scope)
         for key, (circle, scopes) in waiting.items():
             if self._has_room(scopes[0], priority):
-                self._begin(key, circle, [state for scope in scopes for state in queue.within(scope)], priority)
+                states = [state for scope in scopes for state in queue.within(scope)]
+                if priority is Priority.PROOF:  # A Node that shares its ID with the witness needs a round of its own.
+                    states = [state for state in states if self._circle_for(state, priority) == circle]
+                self._begin(key, circle, states, priority)
 
-    def _circle_for(self, scope: Scope, priority: Priority) -> Circle | None:
+    def _circle_for(self, suspect: NodeState, priority: Priority) -> Circle | None:
         witnesses = self._view.index.witnesses
         if priority is Priority.BACKGROUND:  # The Nodes whose IDs are in doubt cannot vouch for each other.
-            return witnesses.nearest(scope, lambda state: not state.facts.is_doubted)
-        return witnesses.nearest(scope)
+            return witnesses.nearest(suspect.machine_id.scope, lambda state: not state.facts.is_doubted)
+        return witnesses.nearest_to(suspect)
 
     def _begin(self, key: str, circle: Circle | None, states: list[NodeState], priority: Priority) -> None:
         if circle is None and priority is Priority.BACKGROUND:

@@ -25,8 +25,6 @@ class Index:
             self.witnesses.add(state)
         elif facts.is_silent and not facts.eligibility.skip:
             self.silent.add(state)
-            if facts.seems_gone and not facts.has_wrong_id:  # The Node that owns a wrong ID stays a witness.
-                self.witnesses.add_suspect(state)
         if facts.is_doubted and not facts.eligibility.skip:
             self.doubted.add(state)
         if is_watched(facts):
@@ -43,4 +41,4 @@ class Index:
 
 
 def _filed_by(facts: Facts) -> tuple[object, ...]:
-    return facts.is_silent, facts.eligibility, facts.has_wrong_id, facts.seems_gone, is_watched(facts), not facts.search
+    return facts.is_silent, facts.eligibility, facts.is_doubted, is_watched(facts), not facts.search

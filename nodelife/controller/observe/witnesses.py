@@ -1,13 +1,12 @@
 """The heartbeating Nodes that can show that Azure answers truly, and that knocks get through."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
 from nodelife.controller.state import NodeState
 from nodelife.core.facts import Pulse
-from nodelife.core.model.ids import MachineId, Scope
+from nodelife.core.model.ids import Scope
 
 _TRIED = 3
 
@@ -31,8 +30,6 @@ class Witnesses:
     def __init__(self) -> None:
         self._circles: dict[str, dict[NodeState, None]] = {}
         self._scope_of: dict[NodeState, Scope] = {}
-        self._suspects: dict[NodeState, MachineId] = {}
-        self._suspected_ids: Counter[MachineId] = Counter()
         self.never_knocked: dict[Scope, None] = {}
         self.out_of_reach: set[Scope] = set()  # Their heartbeating kubelets did not answer when last tried.
 
@@ -46,20 +43,7 @@ class Witnesses:
         for key in _keys(scope):
             self._circles.setdefault(key, {})[state] = None
 
-    def add_suspect(self, state: NodeState) -> None:
-        """A machine that seems gone cannot be its own witness, through a heartbeating Node with the same ID."""
-        self._suspects[state] = state.machine_id
-        self._suspected_ids[state.machine_id] += 1
-
-    def suspects_with(self, machine_id: MachineId) -> list[NodeState]:
-        is_suspected = machine_id in self._suspected_ids
-        return [state for state, suspected in self._suspects.items() if suspected == machine_id] if is_suspected else []
-
     def discard(self, state: NodeState) -> None:
-        if machine_id := self._suspects.pop(state, None):
-            self._suspected_ids[machine_id] -= 1
-            if not self._suspected_ids[machine_id]:
-                del self._suspected_ids[machine_id]
         scope = self._scope_of.pop(state, None)
         for key in _keys(scope) if scope else ():
             del self._circles[key][state]
@@ -76,29 +60,23 @@ class Witnesses:
 
     def nearest(self, scope: Scope, qualifies: Qualifies = lambda state: True) -> Circle | None:
         for distance, key in enumerate(_keys(scope)):
-            if any(self._may_vouch(state) and qualifies(state) for state in self._circles.get(key, ())):
+            if any(map(qualifies, self._circles.get(key, ()))):
                 labels = (str(scope), f"group {scope.group}", f"subscription {scope.subscription}")
                 return Circle(key, distance, labels[distance])
         return None
+
+    def nearest_to(self, suspect: NodeState) -> Circle | None:
+        """A machine cannot be its own witness, through a heartbeating Node with the same ID."""
+        return self.nearest(suspect.machine_id.scope, lambda state: state.machine_id != suspect.machine_id)
 
     def choose(self, circle: Circle, qualifies: Qualifies = lambda state: True) -> list[NodeState]:
         """The likeliest to be alive, from as many different scopes as there are."""
         ranked = sorted(self._circles.get(circle.key, ()), key=_rank)
         best_of_scope: dict[Scope, NodeState] = {}
         for state in ranked:
-            scope = self._scope_of[state]
-            if (
-                len(best_of_scope) < _TRIED
-                and scope not in best_of_scope
-                and self._may_vouch(state)
-                and qualifies(state)
-            ):
-                best_of_scope[scope] = state
-        best = islice((state for state in ranked if self._may_vouch(state) and qualifies(state)), _TRIED)
-        return list(dict.fromkeys([*best_of_scope.values(), *best]))[:_TRIED]
-
-    def _may_vouch(self, state: NodeState) -> bool:
-        return state.machine_id not in self._suspected_ids
+            if len(best_of_scope) < _TRIED and self._scope_of[state] not in best_of_scope and qualifies(state):
+                best_of_scope[self._scope_of[state]] = state
+        return list(dict.fromkeys([*best_of_scope.values(), *islice(filter(qualifies, ranked), _TRIED)]))[:_TRIED]
 
 
 def _rank(state: NodeState) -> tuple[bool, bool, bool, bool, float]:
