@@ -78,7 +78,7 @@ class Instances:
             return
         scope, asked_at = parse_provider_id(provider_id).scope, time.monotonic()
         while True:
-            result = patiently(lambda: self._cache.refresh(scope))
+            result = patiently(self._cache.refresh, scope)
             if isinstance(result, Unknown):
                 raise self._unknown(result)
             if result.read.asked_at >= asked_at:  # A refresh that we merely joined may predate the caller's news.
@@ -110,7 +110,7 @@ class Instances:
         """Here a machine that is powered off and being deleted counts as gone."""
         if isinstance(listed, Exists) and (listed.machine.power or not with_power) and not _is_as_good_as_gone(listed):
             return listed.machine
-        answer = patiently(lambda: self._compute.get_machine(machine_id))
+        answer = patiently(self._compute.get_machine, machine_id)
         if isinstance(answer, Unknown):
             raise self._unknown(answer)
         if not isinstance(answer, Exists) or _is_as_good_as_gone(answer):

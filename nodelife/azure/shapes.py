@@ -7,8 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from nodelife.azure.tags import Tags, tags_from
-from nodelife.core.errors import InvalidProviderID
-from nodelife.core.model.ids import parse_provider_id
+from nodelife.core.model.ids import machine_named
 from nodelife.core.model.machine import Machine
 from nodelife.core.text import excerpt, parse_timestamp
 
@@ -129,9 +128,7 @@ def scale_set_from(resource: Resource) -> ScaleSet:
 
 
 def machine_from(resource: Resource) -> Machine | None:
-    try:
-        machine_id = parse_provider_id(resource.id)
-    except InvalidProviderID:
+    if (machine_id := machine_named(resource.id)) is None:
         return None
     properties = resource.properties
     view = properties.instance_view or _InstanceView()

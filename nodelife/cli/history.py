@@ -8,9 +8,9 @@ import msgspec
 from nodelife.cli import options, values
 from nodelife.cli.command import Command, flag, switch
 from nodelife.cli.screen import Row, Screen, print_json
-from nodelife.cli.story import name_some, outcome_words, print_story, record_json
+from nodelife.cli.story import outcome_words, print_story, record_json
 from nodelife.core.text import count, excerpt, format_duration
-from nodelife.history.record import Record, Verdict
+from nodelife.history.record import Record, Verdict, names_in
 
 if TYPE_CHECKING:
     from nodelife.history.report import History, Releases, Trial
@@ -95,9 +95,9 @@ def _print_summary(screen: Screen, report: "History") -> None:
     if pending := report.audited(Verdict.PENDING):
         screen.say(f"The audit has yet to judge {count(len(pending), 'deletion')}.")
     if resolved := report.audited(Verdict.RESOLVED):
-        screen.say(f"Wrongly deleted, and since resolved: {name_some(resolved)}.")
+        screen.say(f"Wrongly deleted, and since resolved: {names_in(resolved)}.")
     if wrong := report.audited(Verdict.WRONG):
-        screen.say(f"Wrongly deleted, and still running: {name_some(wrong)}. See `nodelife restore`.", "red")
+        screen.say(f"Wrongly deleted, and still running: {names_in(wrong)}. See `nodelife restore`.", "red")
 
 
 def _print_releases(screen: Screen, opening: str, releases: "Releases") -> None:
@@ -112,7 +112,7 @@ def _print_releases(screen: Screen, opening: str, releases: "Releases") -> None:
         ("had no clear answer from Azure", releases.unknown, False),
     ):
         if some or always:
-            screen.say(f"{len(some):,} {text}{': ' * bool(some)}{name_some(some)}.", first=_POINT)
+            screen.say(f"{len(some):,} {text}{': ' * bool(some)}{names_in(some)}.", first=_POINT)
     if (median := releases.median_lead) is not None:
         least, most = (format_duration(pick(releases.leads)) for pick in (min, max))
         spread = f" (the median; from {least} to {most})" if least != most else ""

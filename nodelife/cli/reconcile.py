@@ -45,7 +45,7 @@ def reconcile(**flags: Any) -> Exit:
     one_shot = OneShot(runtime, flags["timeout"])
     keeping = options.keeping_from(flags, by_default=not flags["dry_run"])
     store = RecordStore(access.kube)
-    keeper = Keeper(runtime.controller, store, keeping, dry_run=flags["dry_run"]) if keeping.ttl else None
+    keeper = Keeper(runtime.controller, store, keeping) if keeping.ttl else None
     on_termination(one_shot.stop)
     with progress("Reading the Nodes") as shown:
         outcomes = one_shot.run(shown.nodes, is_busy=keeper.is_catching_up if keeper else lambda: False)

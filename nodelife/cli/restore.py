@@ -8,9 +8,9 @@ from nodelife.cli import options
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.screen import Screen, print_json, progress
 from nodelife.core.errors import NodelifeError
+from nodelife.core.model.decision import Fate
 from nodelife.core.text import format_duration
 from nodelife.history.causes import describe_cause
-from nodelife.history.record import Fate
 from nodelife.history.restorable import cautions, kubelet_restart
 
 if TYPE_CHECKING:

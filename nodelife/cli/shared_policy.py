@@ -81,12 +81,4 @@ def _written(param: click.Parameter, value: object) -> str:
     if isinstance(value, float):
         is_exact = value < _DAY and parse_duration(format_duration(value)) == value
         value = format_duration(value) if is_exact else f"{value:.3f}".rstrip("0").rstrip(".") + "s"
-    if isinstance(value, Selector):
-        value = ",".join(_requirement(one.key, one.values, negated=one.negated) for one in value.requirements)
-    return f"{param.opts[0]}={value}"
-
-
-def _requirement(key: str, values: frozenset[str] | None, *, negated: bool) -> str:
-    if values is None:
-        return "!" * negated + key
-    return f"{key} {'notin' if negated else 'in'} ({','.join(sorted(values))})"
+    return f"{param.opts[0]}={value.text if isinstance(value, Selector) else value}"

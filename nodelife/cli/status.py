@@ -10,10 +10,10 @@ from nodelife.cli import options, shared_policy
 from nodelife.cli.command import Command, Exit, switch
 from nodelife.cli.outcomes import outcome_json, report_exit
 from nodelife.cli.screen import Row, Screen, print_json, progress
-from nodelife.cli.story import name_some
 from nodelife.core.model.node import PAUSED_ANNOTATION
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, format_duration
+from nodelife.history.record import names_in
 
 if TYPE_CHECKING:
     from nodelife.reports.controller_state import BrakeState
@@ -93,7 +93,7 @@ def _print_leftovers(screen: Screen, report: "Status", marked: list[str]) -> Non
     from nodelife.kube.replicas import LEFT_MARKS
 
     if wrong := report.wrong_deletions:
-        found = f"{count(len(wrong), 'wrong deletion')}, where the machine runs on without a Node: {name_some(wrong)}."
+        found = f"{count(len(wrong), 'wrong deletion')}, where the machine runs on without a Node: {names_in(wrong)}."
         screen.sections({"Deleted": [found, "`nodelife history NODE` says whether `restore` can help."]})
     if marked:
         found = f"nodelife's cordon or taints are on {count(len(marked), 'Node')}, such as {marked[0]}."

@@ -2,9 +2,10 @@
 
 from nodelife.cli.screen import Screen
 from nodelife.core.model.answers import KNOCK, Read
-from nodelife.core.text import count, format_duration, format_timestamp
+from nodelife.core.model.decision import Fate
+from nodelife.core.text import format_duration, format_timestamp
 from nodelife.history.causes import describe_cause
-from nodelife.history.record import Fate, Record, Request, Verdict, encode_record
+from nodelife.history.record import Record, Request, Verdict, encode_record
 from nodelife.history.restorable import refusal_by_record
 
 _MACHINE = {"gone": "Gone", "exists": "It exists"}
@@ -104,9 +105,3 @@ def _next_step(record: Record) -> str:
     if why := refusal_by_record(record):
         restore = f"`nodelife restore` cannot help: {why}"
     return "Scale-ins and upgrades look like this at first. If it was a mistake, " * is_early + restore
-
-
-def name_some(records: list[Record], most: int = 5) -> str:
-    names = list(dict.fromkeys(record.node.name for record in records))
-    rest = f" and {count(len(names) - most, 'other')}" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

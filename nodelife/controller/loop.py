@@ -23,7 +23,7 @@ from nodelife.controller.tasks import Tasks
 from nodelife.controller.telemetry.journal import Journal
 from nodelife.core import identity, updates
 from nodelife.core.model.answers import Priority
-from nodelife.core.model.decision import Decision, Now
+from nodelife.core.model.decision import Decision, Fate, Now
 from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
 
@@ -37,7 +37,7 @@ class Controller:
         clock, reader = tasks.clock, servers.reader
         self.tasks, self.journal, self.servers, self.dry_run = tasks, journal, servers, servers.writer is None
         self.view = view = View(policy, lambda: Now(clock(), reader.time()))
-        journal.now, journal.dry_run, tasks.describe_fault = view.now, self.dry_run, journal.fault
+        journal.dry_run, tasks.describe_fault = self.dry_run, journal.fault
         journal.metrics.releasing.set(policy.release)
         self.leases = Leases(view)
         view.on_change.append(self._node_changed)
@@ -136,7 +136,7 @@ class Controller:
             self._departures.came(state.node.name)
             return
         if not self.actor.nodes.is_ours_to_report(state):
-            self.journal.deleted_by_other(state)
+            self.journal.tell(Fate.DELETED_BY_OTHER, state, state.decision)
         self._set_decision(state, None)
         self._departures.left(state)
 

@@ -1,6 +1,7 @@
 """Durations, timestamps and untrusted text, to and from strings."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -61,3 +62,7 @@ def describe_failure(error: BaseException) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name_some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterator
-from functools import partial
 
 from nodelife.azure.compute import Compute
 from nodelife.azure.http.patience import patiently
@@ -25,11 +24,11 @@ def check_absence(compute: Compute, scope: Scope) -> Iterator[Check]:
     else:
         nowhere = scope.sibling(_unused_name())
         compute.requester.forgive()
-        yield _judge("scale set", scope, patiently(lambda: compute.get_scale_set(nowhere)))
+        yield _judge("scale set", scope, patiently(compute.get_scale_set, nowhere))
         probes = {"instance": MachineId(scope, _UNUSED_INSTANCE), "scale set's instance": MachineId(nowhere, "0")}
     for kind, machine_id in probes.items():
         compute.requester.forgive()
-        yield _judge(kind, scope, patiently(partial(compute.get_machine, machine_id)))
+        yield _judge(kind, scope, patiently(compute.get_machine, machine_id))
 
 
 def _judge(kind: str, scope: Scope, answer: Exists | Read | Gone | Unknown) -> Check:
@@ -51,7 +50,7 @@ def _judge(kind: str, scope: Scope, answer: Exists | Read | Gone | Unknown) -> C
 def check_role_scope(compute: Compute, subscription: str, groups: list[str]) -> Iterator[Check]:
     compute.requester.forgive()
     nowhere = MachineId(Scope(subscription, _unused_name(), None), "probe")
-    if isinstance(answer := patiently(lambda: compute.get_machine(nowhere)), Gone):
+    if isinstance(answer := patiently(compute.get_machine, nowhere), Gone):
         yield Check("role scope", Verdict.OK, f"A deleted group in subscription {subscription} would give a 404.")
     elif isinstance(answer, Unknown) and answer.read and answer.read.status == 403:
         yield Check(

@@ -1,7 +1,6 @@
 """Checks that Azure shows the machines of heartbeating Nodes, in every resource group in use."""
 
 from collections.abc import Container, Iterator
-from functools import partial
 from multiprocessing.pool import ThreadPool
 
 from nodelife.access import AzureAccess
@@ -102,7 +101,7 @@ def _check_reads(
 ) -> Iterator[Check]:
     for machine_id in candidates:
         compute.requester.forgive()
-        answer: Exists | Gone | Unknown = patiently(partial(compute.get_machine, machine_id))
+        answer = patiently(compute.get_machine, machine_id)
         if not isinstance(answer, Gone):
             break
     scope = machine_id.scope
@@ -119,7 +118,7 @@ def _check_reads(
         if not answer.read or answer.read.status != 403:
             return
     compute.requester.forgive()
-    listing: Listing | Unknown = patiently(lambda: compute.list_machines(scope))
+    listing = patiently(compute.list_machines, scope)
     if isinstance(listing, Unknown):
         yield Check(name, Verdict.FAIL, f"Cannot list {scope}. {listing.message}", _mend(listing, grant))
     elif machine_id not in listing.machines:

@@ -1,5 +1,5 @@
 """What is kept and checked after the fact: the records, the audit of deleted Nodes, and restoring one.
 
-The recorder and the audit each produce *news*: a Record that holds only what they have just learned. The archive merges
-news into what is stored. The keeper joins these to a controller, and the reports and `restore` read the store.
+*News* is a Record that holds only what the controller or the audit has just learned. The archive merges news into what
+is stored. The keeper joins these to a controller, and the reports and `restore` read the store.
 """

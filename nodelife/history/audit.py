@@ -16,13 +16,14 @@ from nodelife.controller.state import NodeState
 from nodelife.core.backoff import LONGEST_DELAY
 from nodelife.core.eligibility import Eligibility
 from nodelife.core.evidence import Present
+from nodelife.core.model.decision import Fate
 from nodelife.core.model.ids import MachineId
 from nodelife.core.model.node import Node
 from nodelife.core.permit import CAUTIOUS_WAIT
 from nodelife.core.text import format_duration
 from nodelife.history.merge import AUDIT
-from nodelife.history.record import Fate, Record, Verdict
-from nodelife.history.recorder import Note, moment, requests_from
+from nodelife.history.news import Note, moment, requests_from
+from nodelife.history.record import Record, Verdict
 from nodelife.history.verdicts import UNSHOWN, acquittal, seen, verdict_on, with_facts
 
 # Inquiries share Azure's budget with silent Nodes. So they begin in batches, which share lists and witnesses.

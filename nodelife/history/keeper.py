@@ -1,4 +1,4 @@
-"""Joins the recorder, the archive and the audit to a controller, and catches up on what no leader saw."""
+"""Joins the archive and the audit to a controller, and catches up on what no leader saw."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodelife.controller.loop import Controller
+from nodelife.controller.state import NodeState
 from nodelife.controller.tasks import Task, sleep_until
-from nodelife.controller.telemetry.listener import Finding, Listener
-from nodelife.core.eligibility import eligibility_of
 from nodelife.core.facts import Pulse
+from nodelife.core.model.decision import Decision, Fate
 from nodelife.history.archive import Archive
 from nodelife.history.audit import Audit, log_fields
-from nodelife.history.record import MOST_RECORDS, Fate, Record, Times
-from nodelife.history.recorder import Recorder, moment, news_of
+from nodelife.history.news import moment, news_of
+from nodelife.history.record import MOST_RECORDS, Record, Times
 from nodelife.history.store import RecordStore
 from nodelife.history.verdicts import AUDIT_AFTER
 
@@ -41,19 +41,18 @@ class _Deletion(NamedTuple):
     is_audited: bool
 
 
-class Keeper(Listener):
-    def __init__(self, controller: Controller, store: RecordStore, keeping: Keeping, *, dry_run: bool) -> None:
+class Keeper:
+    def __init__(self, controller: Controller, store: RecordStore, keeping: Keeping) -> None:
         self._controller, self._view, self._journal = controller, controller.view, controller.journal
-        self._keeping, self._dry_run = keeping, dry_run
+        self._keeping, self._dry_run = keeping, controller.dry_run
         self._archive = None
         if keeping.ttl is not None:
             self._archive = Archive(controller, store, self._take_up, keeping.ttl, optional=keeping.optional)
-            self._journal.listeners.append(Recorder(self._note, self._view.now, dry_run=dry_run))
             controller.tasks.spawn(self._archive.run())
         self._audit = Audit(controller, self._note, keeping.audit_after)
         self._seen_on_standby: deque[_Deletion] = deque(maxlen=MOST_RECORDS)
         self._unfinished: dict[str, Record] = {}  # By UID: stored records whose Nodes were still in the cluster.
-        self._journal.listeners.append(self)
+        self._journal.listeners.append(self._hear)
         controller.tasks.spawn(self._run())
 
     def flush(self, turn: Callable[[], None], is_pressed: Callable[[], bool] = lambda: True) -> None:
@@ -72,26 +71,21 @@ class Keeper(Listener):
             return False
         return not self._archive.has_read or self._audit.busy
 
-    def releasing(self, finding: Finding) -> None:
-        self._unfinished.pop(finding.node.uid, None)  # From here on, the story is told as it happens.
-
-    returned = releasing
-
-    def deleted(self, finding: Finding) -> None:
-        self._unfinished.pop(finding.node.uid, None)
-        if not self._dry_run:
-            self._audit.begin(news_of(finding, Fate.DELETED, self._view.now(), dry_run=False))
-
-    def deleted_by_other(self, finding: Finding) -> None:
-        self._unfinished.pop(finding.node.uid, None)
-        news = news_of(finding, Fate.DELETED_BY_OTHER, self._view.now(), dry_run=self._dry_run)
-        is_audited = not eligibility_of(finding.node, self._view.policy).skip
-        if self._controller.deciding:
+    def _hear(self, fate: Fate | None, state: NodeState, decision: Decision | None) -> None:
+        news, node = news_of(fate, state, decision, self._view.now(), dry_run=self._dry_run), state.stored
+        if fate not in (None, Fate.DRAINED):
+            self._unfinished.pop(node.uid, None)  # From here on, the story is told as it happens.
+        is_audited = not state.facts.eligibility.skip
+        if fate is not Fate.DELETED_BY_OTHER:
+            self._note(news)
+            if fate is Fate.DELETED and not self._dry_run:
+                self._audit.begin(news)
+        elif self._controller.deciding:
             self._tell_of(_Deletion(news, is_audited))
-            return
-        if finding.node.has_our_marks:  # It may well be the leader who deleted it.
-            news = replace(news, times=replace(news.times, deleted_by_other=None, found_missing=news.removed_at))
-        self._seen_on_standby.append(_Deletion(news, is_audited))
+        else:
+            if node.has_our_marks:  # It may well be the leader who deleted it.
+                news = replace(news, times=replace(news.times, deleted_by_other=None, found_missing=news.removed_at))
+            self._seen_on_standby.append(_Deletion(news, is_audited))
 
     def _tell_of(self, deletion: _Deletion) -> None:
         news = deletion.news

@@ -6,8 +6,9 @@ follows from the times, and never from who wrote last.
 
 from collections.abc import Iterable
 
+from nodelife.core.model.decision import Fate
 from nodelife.history.causes import likely_cause
-from nodelife.history.record import Fate, Record, Request, Times, Verdict
+from nodelife.history.record import Record, Request, Times, Verdict
 
 AUDIT = "audit"  # The purpose of the audit's requests begins with this.
 _MOST_PODS, _MOST_DISKS = 110, 64

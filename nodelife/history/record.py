@@ -4,7 +4,7 @@ Fields may be added, but none may be renamed or change its meaning. Times are th
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -12,12 +12,12 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from nodelife.core.errors import InvalidProviderID
-from nodelife.core.model.ids import MachineId, parse_provider_id
+from nodelife.core.model.decision import Fate
+from nodelife.core.model.ids import MachineId, machine_named
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import Taint
 from nodelife.core.model.reasons import Reason
-from nodelife.core.text import format_timestamp, parse_timestamp
+from nodelife.core.text import format_timestamp, name_some, parse_timestamp
 
 FORMAT = 1
 DEFAULT_TTL = 168 * 3600.0
@@ -25,16 +25,6 @@ MOST_RECORDS = 2000
 _LAST_MOMENT = 2**37  # In the year 6325. Later times cannot all be printed.
 _Name = Annotated[str, Meta(min_length=1)]
 _Count = Annotated[int, Meta(ge=0)]
-
-
-class Fate(StrEnum):
-    """A record's `outcome`: the last thing that happened to the Node."""
-
-    DRAINED = "drained"
-    RELEASED = "released"
-    DELETED = "deleted"
-    RETURNED = "returned"
-    DELETED_BY_OTHER = "deleted-by-other"
 
 
 class Verdict(StrEnum):
@@ -172,13 +162,6 @@ class Record(_Stored, frozen=True):
         return replace(self, node=node, reason="", message="", evidence=(), pods=(), disks=(), drained_pods=())
 
 
-def machine_named(provider_id: str) -> MachineId | None:
-    try:
-        return parse_provider_id(provider_id)
-    except InvalidProviderID:
-        return None
-
-
 def decode_record(spec: Any) -> Record | None:
     """None for a spec that is not a record. Fields and verdicts that this version does not know are passed over."""
     try:
@@ -219,3 +202,7 @@ def _moment(text: str | None) -> float | None:
 
 def _text(moment: float | None) -> str | None:
     return None if moment is None else format_timestamp(moment)
+
+
+def names_in(records: Iterable[Record]) -> str:
+    return name_some(list(dict.fromkeys(record.node.name for record in records)))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from nodelife.history.record import Fate, Record, Verdict
+from nodelife.core.model.decision import Fate
+from nodelife.history.record import Record, Verdict
 from nodelife.history.store import RecordStore
 from nodelife.history.verdicts import AUDIT_AFTER
 from nodelife.kube.client import KubeClient

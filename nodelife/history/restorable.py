@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodelife.core.model.answers import Exists, Gone
-from nodelife.core.model.ids import MachineId
+from nodelife.core.model.ids import MachineId, machine_named
 from nodelife.core.model.machine import vm_ids_for
 from nodelife.core.model.node import IGNORE_MARK, INSTANCE_ANNOTATION, INSTANCE_UUID_ANNOTATION, Node
 from nodelife.history.causes import REMOVERS
-from nodelife.history.record import Record, Snapshot, machine_named
+from nodelife.history.record import Record, Snapshot
 from nodelife.history.verdicts import is_running
 
 # The taints and annotations that tell of the old Node's condition or of its removal. Whoever needs one adds it again.

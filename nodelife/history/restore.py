@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import msgspec
 import tenacity
@@ -81,7 +80,7 @@ def check(access: Access, record: Record) -> Plan:
     if why := refusal_by_record(record):
         raise Refused(name, why)
     assert machine_id
-    answer = patiently(partial(access.azure.compute.get_machine, machine_id))
+    answer = patiently(access.azure.compute.get_machine, machine_id)
     if isinstance(answer, Unknown):
         raise Refused(name, f"its machine could not be read. {answer.message}")
     if why := refusal_by_machine(record, answer) or refusal_by_cluster(record, nodes.values()):

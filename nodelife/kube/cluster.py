@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 
 from nodelife.core.brakes import LOCK_NAME, Lock
 from nodelife.core.model.node import Node, Renewal
-from nodelife.core.model.pod import Attachment, Pod
+from nodelife.core.model.pod import Attachment, Budget, Pod
 from nodelife.kube import paths, shapes, volumes, workloads
 from nodelife.kube.client import KubeClient
 from nodelife.kube.watch import Collection
@@ -47,6 +47,9 @@ class ClusterReader:
 
     def pods(self, nodes: Set[str]) -> list[Pod]:
         return workloads.pods_on(self._client, nodes)
+
+    def budgets(self, pods: Sequence[Pod]) -> list[Budget]:
+        return workloads.budgets_of(self._client, pods)
 
     def attachments(self, nodes: Set[str]) -> list[Attachment]:
         return volumes.attachments_of(self._client, nodes)

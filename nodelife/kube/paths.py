@@ -9,8 +9,12 @@ SYSTEM = "kube-system"
 EVENTS = "/api/v1/namespaces/default/events"
 
 
+def within(namespace: str, resource: str, api: str = "/api/v1") -> str:
+    return f"{api}/namespaces/{quote(namespace, safe='')}/{resource}"
+
+
 def leases(namespace: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
+    return within(namespace, "leases", "/apis/coordination.k8s.io/v1")
 
 
 def member(collection: str, name: str) -> str:

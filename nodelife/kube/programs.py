@@ -83,7 +83,7 @@ class _Pod(Shape):
 
 
 def programs_in(client: KubeClient, namespace: str) -> list[Program]:
-    return _programs(client, f"{paths.member(paths.NAMESPACES, namespace)}/pods", {})
+    return _programs(client, paths.within(namespace, "pods"), {})
 
 
 def programs_labelled(client: KubeClient, selector: str) -> list[Program]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from nodelife.core.model.node import LEAVING, Node
 from nodelife.kube.client import KubeClient
 from nodelife.kube.programs import CommandLine, Program, programs_labelled
 from nodelife.kube.shapes import Lease, Shape
@@ -48,8 +47,3 @@ def published_on(lease: Lease) -> CommandLine | None:
     except (ValueError, RecursionError):
         return None
     return CommandLine(published.flags, {}, published.node)
-
-
-def has_marks(node: Node) -> bool:
-    """Whether a release or a drain keeps pods off the Node."""
-    return node.has_our_marks or LEAVING in node.taints

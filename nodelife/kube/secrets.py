@@ -27,9 +27,8 @@ class SecretKey:
 
 
 def read_secret(client: KubeClient, wanted: SecretKey) -> bytes:
-    secrets = f"{paths.member(paths.NAMESPACES, wanted.namespace)}/secrets"
     try:
-        secret = client.find(paths.member(secrets, wanted.name), _Secret)
+        secret = client.find(paths.member(paths.within(wanted.namespace, "secrets"), wanted.name), _Secret)
     except KubeError as error:
         raise ConfigError(f"Cannot read {wanted}. {error}") from None
     if secret is None:

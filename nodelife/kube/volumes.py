@@ -6,6 +6,7 @@ from msgspec import field
 
 from nodelife.core.model.node import Node
 from nodelife.core.model.pod import Attachment
+from nodelife.core.model.selector import Requirement
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.shapes import Meta, Object, Shape
@@ -32,14 +33,9 @@ class _Attachment(Object):
     status: _AttachmentStatus = field(default_factory=_AttachmentStatus)
 
 
-class _Requirement(Shape):
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-
 class _Term(Shape):
-    match_expressions: tuple[_Requirement, ...] = ()
-    match_fields: tuple[_Requirement, ...] = ()
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
 
 
 class _Selector(Shape):
@@ -78,11 +74,8 @@ def local_claims(client: KubeClient, nodes: Sequence[Node]) -> list[tuple[str, s
 
 def _home(term: _Term, names: dict[str, str]) -> str | None:
     """Each driver pins its volumes with a label of its own, whose value is the Node's name."""
-    pins = (
-        one.values[0]
-        for one in term.match_expressions + term.match_fields
-        if (one.operator, len(one.values)) == ("In", 1)
-    )
+    requirements = term.match_expressions + term.match_fields
+    pins = (one.values[0] for one in requirements if (one.operator, len(one.values)) == ("In", 1))
     return next((names[pin] for pin in pins if pin in names), None)
 
 

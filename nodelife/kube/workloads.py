@@ -1,23 +1,23 @@
-"""The pods of given Nodes. They are read only when needed, and never kept. Each read raises KubeError."""
+"""The pods of given Nodes, and their budgets. They are read only when needed. Each read raises KubeError."""
 
 import itertools
 import math
 import time
 from collections.abc import Collection, Iterator
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from msgspec import field
 
-from nodelife.core.model.node import OUT_OF_SERVICE
-from nodelife.core.model.pod import Pod
+from nodelife.core.model.node import LEAVING, OUT_OF_SERVICE, Taint
+from nodelife.core.model.pod import Budget, Pod
+from nodelife.core.model.selector import Requirement, Selector
+from nodelife.core.text import parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
-from nodelife.kube.shapes import Page, Shape
+from nodelife.kube.shapes import Meta, Object, Page, Shape
 
 _PAGE_SIZE = 500
 _TRUST_A_TIMING_FOR = 120.0
-_Item = TypeVar("_Item")
 _last_list_of_a_node: WeakKeyDictionary[KubeClient, tuple[float, float]] = WeakKeyDictionary()  # When, and how long.
 
 
@@ -25,18 +25,14 @@ class _Owner(Shape):
     kind: str = ""
 
 
-class PodMeta(Shape):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
-    deletion_timestamp: str | None = None
-    deletion_grace_period_seconds: int = 0
-    finalizers: tuple[str, ...] = ()
-    owner_references: tuple[_Owner, ...] = ()
+class _Annotations(Shape):
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 
-    @property
-    def belongs_to_its_node(self) -> bool:
-        return any(owner.kind in ("DaemonSet", "Node") for owner in self.owner_references)
+
+class _PodMeta(Meta):
+    deletion_grace_period_seconds: int = 0
+    owner_references: tuple[_Owner, ...] = ()
+    annotations: _Annotations = field(default_factory=_Annotations)  # type: ignore[assignment]
 
 
 class _Toleration(Shape):
@@ -53,40 +49,66 @@ class _Volume(Shape):
     azure_disk: Shape | None = None
 
 
-class PodSpec(Shape):
+class _PodSpec(Shape):
     node_name: str = ""
     volumes: tuple[_Volume, ...] = ()
     tolerations: tuple[_Toleration, ...] = ()
-
-    @property
-    def has_disk(self) -> bool:
-        return any(volume != _Volume() for volume in self.volumes)
+    termination_grace_period_seconds: int = 30
 
 
-class PodStatus(Shape):
+class _PodStatus(Shape):
     phase: str = ""
 
 
 class _Pod(Shape):
-    metadata: PodMeta
-    spec: PodSpec = field(default_factory=PodSpec)
-    status: PodStatus = field(default_factory=PodStatus)
+    metadata: _PodMeta
+    spec: _PodSpec = field(default_factory=_PodSpec)
+    status: _PodStatus = field(default_factory=_PodStatus)
+
+
+class _Selector(Shape):
+    match_labels: dict[str, str] = field(default_factory=dict)
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class _BudgetSpec(Shape):
+    selector: _Selector | None = None  # Without one, the budget covers no pod.
+
+
+class _BudgetStatus(Shape):
+    disruptions_allowed: int = 0
+
+
+class _Budget(Object):
+    spec: _BudgetSpec = field(default_factory=_BudgetSpec)
+    status: _BudgetStatus = field(default_factory=_BudgetStatus)
 
 
 def pods_on(client: KubeClient, nodes: Collection[str]) -> list[Pod]:
-    pages = pod_pages(client, nodes, _Pod)
-    found = {item.metadata.uid: item for page in pages for item in page.items if item.spec.node_name in nodes}
-    return list(map(_pod_from, found.values()))
+    items = (item for page in _pages(client, nodes) for item in page.items if item.spec.node_name in nodes)
+    return list({item.metadata.uid: _pod_from(item) for item in items}.values())
 
 
-def pod_pages(client: KubeClient, nodes: Collection[str], shape: type[_Item]) -> Iterator[Page[_Item]]:
+def budgets_of(client: KubeClient, pods: Collection[Pod]) -> list[Budget]:
+    """The budgets in the namespaces of these pods."""
+    found = []
+    for namespace in sorted({pod.namespace for pod in pods}):
+        for item in client.list(paths.within(namespace, "poddisruptionbudgets", "/apis/policy/v1"), _Budget):
+            if (selector := item.spec.selector) is not None:
+                exact = (Requirement(key, "In", (value,)) for key, value in selector.match_labels.items())
+                requirements, allows = (*exact, *selector.match_expressions), item.status.disruptions_allowed
+                found.append(Budget(namespace, item.metadata.name, Selector(requirements), allows))
+    return found
+
+
+def _pages(client: KubeClient, nodes: Collection[str]) -> Iterator[Page[_Pod]]:
     """Pages that hold every pod of these Nodes. They may hold other pods, and a pod twice.
 
     A list of one Node's pods is quick where the API server has an index, and reads every pod where etcd is old. No
     version tells which, so this times both ways, and goes on with one pass over all pods once that is the quicker.
     It never sends `resourceVersion=0`: that is cheaper on old servers, but may be stale and miss a pod.
     """
-    everything, seconds_for_a_pass = client.pages(paths.PODS, shape, {}, _PAGE_SIZE), math.inf
+    everything, seconds_for_a_pass = client.pages(paths.PODS, _Pod, {}, _PAGE_SIZE), math.inf
     if len(nodes) > 1:
         began, first = time.monotonic(), next(everything)
         pages_left = first.metadata.remaining_item_count / max(1, len(first.items))
@@ -100,31 +122,33 @@ def pod_pages(client: KubeClient, nodes: Collection[str], shape: type[_Item]) ->
             yield from everything
             return
         began = time.monotonic()
-        yield from client.pages(paths.PODS, shape, {"fieldSelector": f"spec.nodeName={node}"}, _PAGE_SIZE)
+        yield from client.pages(paths.PODS, _Pod, {"fieldSelector": f"spec.nodeName={node}"}, _PAGE_SIZE)
         seconds_for_a_node = time.monotonic() - began
         _last_list_of_a_node[client] = began, seconds_for_a_node
 
 
 def _pod_from(item: _Pod) -> Pod:
     meta, spec = item.metadata, item.spec
+    owners = {owner.kind for owner in meta.owner_references}
     return Pod(
         meta.namespace,
         meta.name,
         meta.uid,
         spec.node_name,
         item.status.phase,
-        has_disk=spec.has_disk,
+        has_disk=any(volume != _Volume() for volume in spec.volumes),
         has_finalizer=bool(meta.finalizers),
-        tolerates=any(map(_tolerates_out_of_service, spec.tolerations)),
+        tolerates=any(_tolerates(one, OUT_OF_SERVICE) and one.toleration_seconds is None for one in spec.tolerations),
         grace=meta.deletion_grace_period_seconds if meta.deletion_timestamp else None,
-        is_daemon=meta.belongs_to_its_node,
+        is_daemon=meta.annotations.mirror is not None or bool(owners & {"DaemonSet", "Node"}),
+        created=parse_timestamp(meta.creation_timestamp) or 0,
+        own_grace=spec.termination_grace_period_seconds,
+        ends_at=parse_timestamp(meta.deletion_timestamp),
+        tolerates_leaving=any(_tolerates(one, LEAVING) for one in spec.tolerations),
+        labels=meta.labels,
     )
 
 
-def _tolerates_out_of_service(toleration: _Toleration) -> bool:
-    return (
-        toleration.key in ("", OUT_OF_SERVICE.key)
-        and toleration.effect in ("", OUT_OF_SERVICE.effect)
-        and (toleration.operator == "Exists" or toleration.value == OUT_OF_SERVICE.value)
-        and toleration.toleration_seconds is None
-    )
+def _tolerates(toleration: _Toleration, taint: Taint) -> bool:
+    has_value = toleration.operator == "Exists" or toleration.value == taint.value
+    return toleration.key in ("", taint.key) and toleration.effect in ("", taint.effect) and has_value

@@ -30,7 +30,8 @@ class Writes(Protocol):
 
     def fail_pod(self, pod: Pod) -> None: ...
 
-    def delete_pod(self, pod: Pod) -> None: ...
+    def evict_pod(self, pod: Pod, grace: int) -> None: ...
+    def delete_pod(self, pod: Pod, grace: int = 0) -> None: ...
 
     def delete_attachment(self, attachment: Attachment) -> None: ...
 
@@ -66,8 +67,13 @@ class ClusterWriter:
         patch = {"metadata": {"uid": pod.uid}, "status": {"phase": "Failed", "conditions": [condition]}}
         self._client.call("PATCH", f"{_pod_path(pod)}/status", Shape, patch)
 
-    def delete_pod(self, pod: Pod) -> None:
-        self._client.call("DELETE", _pod_path(pod), Shape, {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
+    def evict_pod(self, pod: Pod, grace: int) -> None:
+        """Unlike a deletion, this asks the pod's disruption budget."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": _delete_options(pod, grace)}
+        self._client.call("POST", f"{_pod_path(pod)}/eviction", Shape, eviction | {"metadata": {"name": pod.name}})
+
+    def delete_pod(self, pod: Pod, grace: int = 0) -> None:
+        self._client.call("DELETE", _pod_path(pod), Shape, _delete_options(pod, grace))
 
     def delete_attachment(self, attachment: Attachment) -> None:
         path = paths.member(paths.ATTACHMENTS, attachment.name)
@@ -120,4 +126,9 @@ def _node_path(node: Node) -> str:
 
 
 def _pod_path(pod: Pod) -> str:
-    return paths.member(f"{paths.member(paths.NAMESPACES, pod.namespace)}/pods", pod.name)
+    return paths.member(paths.within(pod.namespace, "pods"), pod.name)
+
+
+def _delete_options(pod: Pod, grace: int) -> dict[str, object]:
+    """With the UID, a replacement of the same name is never hit."""
+    return {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}}

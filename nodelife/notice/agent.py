@@ -18,6 +18,7 @@ from nodelife.kube.shapes import NodeObject, node_from
 from nodelife.notice.mark import Progress, mark_on
 from nodelife.notice.metadata import LONGEST_WAIT, MetadataError, MetadataService, Scheduled
 from nodelife.notice.reading import EventType, as_message
+from nodelife.troubles import Troubles
 
 _POLL_EVERY = 1.0
 _UNKNOWN_AFTER = 15.0  # A few failed polls are not worth a write.
@@ -28,7 +29,7 @@ _NO_EVENT = Condition(AGENT_CONDITION, "False", "NoEvent", "Azure has scheduled 
 _UNAVAILABLE = Condition(AGENT_CONDITION, "Unknown", "MetadataUnavailable", "The metadata service gives no answer.")
 
 
-class Agent:
+class Agent(Troubles):
     def __init__(
         self,
         node_name: str,
@@ -37,14 +38,14 @@ class Agent:
         log: FilteringBoundLogger,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._metadata, self._client, self._log, self._clock = metadata, client, log, clock
+        super().__init__(log)
+        self._metadata, self._client, self._clock = metadata, client, clock
         # The whole Node can be read through its status, so that the agent needs a right to nothing else.
         self._path = f"{paths.member(paths.NODES, node_name)}/status"
         self._node: Node | None = None
         self._read_at = -math.inf
         self._answered_at = self._turned_at = clock()
         self._approved = ""
-        self._troubles: dict[str, str] = {}
         self.registry = registry = CollectorRegistry()
         self._polls = Counter("nodelife_agent_polls", "Polls of the metadata service.", ["result"], registry=registry)
         self._approvals = Counter("nodelife_agent_approvals", "Events that were approved.", registry=registry)
@@ -63,10 +64,10 @@ class Agent:
         try:
             event = self._metadata.most_urgent()
             self._answered_at = self._clock()
+            self.recovered("the metadata service")
         except MetadataError as error:
-            failure = error
+            self.trouble("the metadata service", failure := error)
         self._polls.labels("failed" if failure else "ok").inc()
-        self._tell("the metadata service", failure)
         self._attempt("the Node", lambda: self._show_unknown() if failure else self._write(_condition_for(event)))
         if event and self._may_be_approved(event):
             self._attempt("the approval", lambda: self._approve_if_marked(event))
@@ -98,7 +99,7 @@ class Agent:
         self._read_at = -math.inf  # A write that fails may still have been stored.
         # The API server merges conditions by their type, so the others stay.
         self._keep(self._client.call("PATCH", self._path, NodeObject, {"status": {"conditions": [fields]}}))
-        self._log.info("changed the condition", status=condition.status, message=condition.message)
+        self.log.info("changed the condition", status=condition.status, message=condition.message)
 
     def _may_be_approved(self, event: Scheduled) -> bool:
         """An approval starts the event for every machine that it names. A Preempt gains nothing by starting early."""
@@ -116,7 +117,7 @@ class Agent:
             self._metadata.approve(event)
             self._approved = notice.id
             self._approvals.inc()
-            self._log.info("approved", type=notice.type, id=notice.id, marked=mark.state)
+            self.log.info("approved", type=notice.type, id=notice.id, marked=mark.state)
 
     def _read_node(self, max_age: float) -> Node:
         if self._node and self._clock() - self._read_at < max_age:
@@ -130,19 +131,11 @@ class Agent:
     def _attempt(self, subject: str, work: Callable[[], None]) -> None:
         try:
             work()
-            self._tell(subject, None)
+            self.recovered(subject)
         except NodelifeError as error:
-            self._tell(subject, error)
+            self.trouble(subject, error)
             with contextlib.suppress(NodelifeError):  # The kubeconfig may have new credentials.
                 self._client.reload()
-
-    def _tell(self, subject: str, error: NodelifeError | None) -> None:
-        """Logs trouble when it begins, changes or ends, not at every poll."""
-        before, self._troubles[subject] = self._troubles.get(subject, ""), str(error or "")
-        if error and before != str(error):
-            self._log.warning(f"trouble with {subject}", error=str(error))
-        elif before and not error:
-            self._log.info(f"no more trouble with {subject}")
 
 
 def _condition_for(event: Scheduled | None) -> Condition:

@@ -56,7 +56,6 @@ class Course:
 
     counted_as: tuple[str, str] | None = None  # Its labels in the gauge of notices.
     said: dict[str, str] = field(default_factory=dict)  # The last thing said on each subject.
-    pretended: list[str] = field(default_factory=list)  # The pods that a dry run would have evicted.
 
     @property
     def wanted_mark(self) -> Mark | None:

@@ -14,9 +14,7 @@ from nodelife.core.backoff import doubling
 from nodelife.core.facts import Pulse
 from nodelife.core.model.node import LEAVING
 from nodelife.core.model.reasons import Reason
-from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
-from nodelife.notice.cluster import Cluster, DryRun
 from nodelife.notice.course import Course, Emptying, Held, concerns_the_drain
 from nodelife.notice.evictions import Evictions
 from nodelife.notice.mark import Mark, mark_on, marking
@@ -32,13 +30,13 @@ _LIMIT = Held(Reason.DRAIN_LIMIT, "a tenth of the Nodes, or one, are closed for 
 class Drain:
     """One that never `acts` only reports. Make it before the watches start."""
 
-    def __init__(self, controller: Controller, client: KubeClient, *, acts: bool) -> None:
+    def __init__(self, controller: Controller, *, acts: bool) -> None:
         self._controller, self._acts = controller, acts
-        self._cluster = DryRun(client) if controller.dry_run else Cluster(client)
+        self._writes, list_pods = controller.servers.writes_and_pods(controller.tasks.clock)
         self._tasks, self._view, self._fence = controller.tasks, controller.view, controller.fence
         self._telling = Telling(controller, acts=acts)
         self._evictions = Evictions(
-            self._cluster, controller, self._telling, self._may_evict, self._follow, self._review_soon
+            controller, self._writes, list_pods, self._telling, self._may_evict, self._follow, self._review_soon
         )
         self._courses: dict[NodeState, Course] = {}
         self._was_deciding = self._is_review_posted = False
@@ -187,7 +185,7 @@ class Drain:
             return
         course.is_writing = True
         try:
-            written = yield from self._fence.send(partial(self._cluster.edit, node, edit), NODE_WRITES)
+            written = yield from self._fence.send(partial(self._writes.edit, node, edit), NODE_WRITES)
         except NotSent:
             course.is_writing = False
             return

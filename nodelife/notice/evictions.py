@@ -4,18 +4,18 @@ import heapq
 import itertools
 import math
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 
 from nodelife.controller.act.fence import NotSent
 from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import CLUSTER_READS, DRAINS, Task, together, width_of
+from nodelife.core.model.pod import Pod
 from nodelife.kube.errors import KubeError
+from nodelife.kube.writer import Writes
 from nodelife.notice import pods
-from nodelife.notice.cluster import Cluster
 from nodelife.notice.course import Course, Emptying
-from nodelife.notice.pods import Resident
 from nodelife.notice.telling import Telling
 
 _SHORTEST_REST, _LONGEST_REST = 1.0, 5.0  # Between two passes.
@@ -29,9 +29,9 @@ class _Pass:
     course: Course
     emptying: Emptying
     open: int = 0  # Pods that are queued or under way.
-    evicted: list[Resident] = field(default_factory=list)
-    deleted: list[Resident] = field(default_factory=list)
-    refused: list[tuple[Resident, KubeError]] = field(default_factory=list)
+    evicted: list[Pod] = field(default_factory=list)
+    deleted: list[Pod] = field(default_factory=list)
+    refused: list[tuple[Pod, KubeError]] = field(default_factory=list)
 
 
 class Evictions:
@@ -39,19 +39,25 @@ class Evictions:
 
     def __init__(
         self,
-        cluster: Cluster,
         controller: Controller,
+        writes: Writes,
+        list_pods: Callable[[Set[str]], list[Pod]],
         telling: Telling,
         may_evict: Callable[[Course], bool],
         passed: Callable[[Course], None],
         wake: Callable[[], None],
     ) -> None:
-        self._cluster, self._telling = cluster, telling
+        self._writes, self._list_pods, self._reader, self._telling = (
+            writes,
+            list_pods,
+            controller.servers.reader,
+            telling,
+        )
         self._tasks, self._fence, self._now = controller.tasks, controller.fence, controller.view.now
         self._may_evict, self._passed, self._wake = may_evict, passed, wake
         self._own_pod = socket.gethostname()
         self._listing: set[bool] = set()
-        self._queue: list[tuple[tuple[bool, bool, int, int], _Pass, Resident]] = []
+        self._queue: list[tuple[tuple[bool, bool, int, int], _Pass, Pod]] = []
         self._order = itertools.count()
         self._workers = 0
 
@@ -71,10 +77,10 @@ class Evictions:
         self._wake()
 
     def _list(self, batch: list[_Pass]) -> Task[None]:
-        found: dict[str, list[Resident]] = {one.course.state.node.name: [] for one in batch}
+        found: dict[str, list[Pod]] = {one.course.state.node.name: [] for one in batch}
 
         def read_pods() -> Task[None]:
-            read = partial(self._cluster.residents, set(found))
+            read = partial(self._list_pods, set(found))
             for pod in (yield from self._tasks.call_cluster(CLUSTER_READS, read)):
                 found[pod.node].append(pod)
 
@@ -92,9 +98,9 @@ class Evictions:
             self._workers += 1
             self._tasks.spawn(self._work())
 
-    def _enqueue(self, one: _Pass, residents: list[Resident]) -> None:
+    def _enqueue(self, one: _Pass, listed: list[Pod]) -> None:
         emptying, mark = one.emptying, one.emptying.mark
-        leaving = [pod for pod in residents if pods.must_leave(pod, mark)]
+        leaving = [pod for pod in listed if pods.must_leave(pod, mark)]
         # The first list follows the taint so closely that the scheduler may not have seen it yet.
         emptying.is_empty = False if leaving else True if emptying.passes else None
         for pod in pods.to_evict(leaving, mark, self._own_pod):
@@ -114,16 +120,16 @@ class Evictions:
                 self._tasks.spawn(self._conclude(one))
         self._workers -= 1
 
-    def _move(self, one: _Pass, pod: Resident) -> Task[None]:
-        refusal = yield from self._send(one, pod, self._cluster.evict, one.evicted)
+    def _move(self, one: _Pass, pod: Pod) -> Task[None]:
+        refusal = yield from self._send(one, pod, self._writes.evict_pod, one.evicted)
         has_run_out = self._now().cluster >= pods.budgets_yield_at(one.emptying.mark)
         if refusal and has_run_out and refusal.status not in _NO_RIGHT:
-            refusal = yield from self._send(one, pod, self._cluster.delete, one.deleted)
+            refusal = yield from self._send(one, pod, self._writes.delete_pod, one.deleted)
         if refusal:
             one.refused.append((pod, refusal))
 
     def _send(
-        self, one: _Pass, pod: Resident, write: Callable[[Resident, int], None], moved: list[Resident]
+        self, one: _Pass, pod: Pod, write: Callable[[Pod, int], None], moved: list[Pod]
     ) -> Task[KubeError | None]:
         if one.course.emptying is not one.emptying or not self._may_evict(one.course):
             return None
@@ -146,7 +152,7 @@ class Evictions:
         budgets, failure = [], ""
         try:
             if held or one.deleted:
-                read = partial(self._cluster.budgets, [*held, *one.deleted])
+                read = partial(self._reader.budgets, [*held, *one.deleted])
                 budgets = yield from self._tasks.call_cluster(CLUSTER_READS, read)
         except KubeError as error:
             failure = f"Could not read the disruption budgets: {error}"

@@ -4,11 +4,11 @@ from nodelife.core.model.node import LEAVING, Node
 from nodelife.core.text import count, format_duration
 from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
+from nodelife.kube.workloads import budgets_of, pods_on
 from nodelife.notice import pods
 from nodelife.notice.mark import Mark, Progress, mark_on
 from nodelife.notice.plan import plan
 from nodelife.notice.reading import EventType, Notice, notices_of
-from nodelife.notice.residents import budgets_of, residents_of
 from nodelife.notice.wording import describe_blocked, describe_yielding
 
 
@@ -40,7 +40,7 @@ def _describe(notice: Notice, now: float) -> str:
 
 
 def _describe_pods(client: KubeClient, node: Node, mark: Mark) -> list[str]:
-    leaving = [pod for pod in residents_of(client, {node.name}) if pods.must_leave(pod, mark)]
+    leaving = [pod for pod in pods_on(client, {node.name}) if pods.must_leave(pod, mark)]
     running = [pod for pod in leaving if pod.ends_at is None]
     blocked = pods.blocking_budgets(running, budgets_of(client, running))
     lines = [f"A drain has {count(len(leaving), 'pod')} left to move."]

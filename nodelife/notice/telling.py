@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from nodelife.controller.loop import Controller
-from nodelife.controller.telemetry.fields import counts, finding
-from nodelife.core.model.decision import Action, Decision
+from nodelife.controller.telemetry.fields import counts
+from nodelife.core.model.decision import Action, Decision, Fate
+from nodelife.core.model.pod import Pod
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, format_duration
 from nodelife.notice.course import Course
 from nodelife.notice.mark import Mark, Progress
-from nodelife.notice.pods import BUDGETS_YIELD_AT, Resident
+from nodelife.notice.pods import BUDGETS_YIELD_AT
 from nodelife.notice.wording import decision_for, describe_blocked
 
 _STATES = {Reason.DRAIN_BLOCKED: "blocked", Reason.DRAINED: "drained"}
@@ -60,22 +61,22 @@ class Telling:
         elif mark and mark.state is Progress.DRAINING and changed_taint:
             message = f"{course.plan.notice or mark.type}. The Node is closed, and its pods are being evicted."
             self._tell_of_write(course, "draining", "DrainingNode", Reason.DRAINING, message)
-            self._record(course, [])
+            course.state.drained = ()
+            self._journal.tell(Fate.DRAINED, course.state, decision_for(course, acts=True))
         elif mark and mark.state is Progress.DRAINED and not (before and before.state is Progress.DRAINED):
             left = mark.deadline - self._controller.view.now().cluster
             when = f"{format_duration(abs(left))} {'before' if left >= 0 else 'after'} the deadline of the {mark.type}"
             self._tell_of_write(course, "drained", "DrainedNode", Reason.DRAINED, f"The pods have left, {when}.")
 
-    def moved(self, course: Course, evicted: Sequence[Resident], deleted: Sequence[Resident]) -> None:
+    def moved(self, course: Course, evicted: Sequence[Pod], deleted: Sequence[Pod]) -> None:
         for how, pods in (("evicted", evicted), ("deleted", deleted)):
             if not (names := [str(pod) for pod in pods]):
                 continue
-            self._record(course, names)
+            course.state.drained += tuple(names)
+            self._journal.tell(Fate.DRAINED, course.state, decision_for(course, acts=True))
             if not self._controller.dry_run:
                 self._pods.labels(how).inc(len(names))
                 self._journal.log.info(f"{how} pods", node=course.state.node.name, **_counts(names))
-            else:
-                course.pretended += names
 
     def overran(self, course: Course, budgets: Mapping[str, list[str]]) -> None:
         if budgets:
@@ -96,8 +97,7 @@ class Telling:
                 journal.metrics.wrote(Action.DRAIN if reason is Reason.DRAINING else Action.UNTAINT, reason, None)
         elif reason is Reason.DRAINED and course.plan.notice:
             journal.metrics.dry_run_actions.labels(Action.DRAIN, Reason.DRAINING).inc()
-            pods, course.pretended = _counts(course.pretended), []
-            message = f"{course.plan.notice}."
+            message, pods = f"{course.plan.notice}.", _counts(course.state.drained)
             journal.log.info("would drain", node=node.name, reason=Reason.DRAINING, message=message, **pods)
 
     def _count(self, course: Course, labels: tuple[str, str] | None) -> None:
@@ -115,10 +115,6 @@ class Telling:
             (log.warning if warning else log.info)("notice", node=state.node.name, reason=reason, message=message)
             self._journal.event(state, reason, message, occasion, warning=warning)
         return is_news
-
-    def _record(self, course: Course, pods: Sequence[str]) -> None:
-        found = finding(course.state, decision_for(course, acts=True), self._controller.view.now())
-        self._journal.tell(lambda listener: listener.drained(found, pods))
 
 
 def _state_of(decision: Decision) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nodelife.core.model.decision import Action, Decision
 from nodelife.core.model.reasons import Reason
-from nodelife.core.text import format_timestamp
+from nodelife.core.text import format_timestamp, name_some
 from nodelife.notice.course import Course
 from nodelife.notice.mark import Mark, Progress
 from nodelife.notice.plan import Step
@@ -41,7 +41,7 @@ def decision_for(course: Course, *, acts: bool) -> Decision | None:
 
 def describe_blocked(blocked: Mapping[str, list[str]]) -> str:
     told = list(blocked.items())[:_NAMES_TOLD]
-    sentences = [f"The disruption budget {budget} holds back {_some(pods)}." for budget, pods in told]
+    sentences = [f"The disruption budget {budget} holds back {name_some(pods, _NAMES_TOLD)}." for budget, pods in told]
     return " ".join(sentences) + (f" So do {len(blocked) - len(told)} more." if len(blocked) > len(told) else "")
 
 
@@ -49,8 +49,3 @@ def describe_yielding(mark: Mark) -> str:
     if mark.type.is_final:
         return f"From {format_timestamp(budgets_yield_at(mark))}, pods are deleted in spite of budgets."
     return f"Budgets are obeyed for a {mark.type}, so a pod that is held back goes down with the machine."
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_TOLD
-    return ", ".join(names[:_NAMES_TOLD]) + (f" and {more} more" if more > 0 else "")

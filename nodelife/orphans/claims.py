@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from nodelife.core.errors import InvalidProviderID
-from nodelife.core.model.ids import MachineId, Scope, claims_azure, parse_provider_id
+from nodelife.core.model.ids import MachineId, Scope, claims_azure, machine_named
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import Node
 
@@ -13,10 +12,7 @@ ORPHAN_AGE = 900.0
 
 def machine_of(node: Node) -> MachineId | None:
     """Whatever the policy: a Node that nodelife skips still has a machine."""
-    try:
-        return parse_provider_id(node.provider_id if claims_azure(node.provider_id) else node.binding or "")
-    except InvalidProviderID:
-        return None
+    return machine_named(node.provider_id if claims_azure(node.provider_id) else node.binding or "")
 
 
 class Claims:

@@ -3,14 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from multiprocessing.pool import ThreadPool
 
 from nodelife.access import Access
-from nodelife.azure.compute import Listed
-from nodelife.azure.http.patience import patiently
-from nodelife.azure.shapes import ScaleSet
-from nodelife.core.model.answers import Exists, Gone, Listing, Unknown
+from nodelife.azure.http.patience import patiently, patiently_each
+from nodelife.core.model.answers import Exists, Listing, Unknown
 from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Node
@@ -23,8 +19,6 @@ from nodelife.orphans.claims import Claims
 from nodelife.orphans.named_sets import NamedSet
 from nodelife.orphans.ownership import Ownership
 from nodelife.orphans.sparing import Orphan, former_node
-
-_READS_AT_ONCE = 8
 
 
 @dataclass(slots=True)
@@ -64,7 +58,7 @@ class OrphanFinder:
         """Reads the Nodes' own machines, and the tags of the scale sets in their groups."""
         self._list(self.claims.scopes, survey := Survey(), tell)
         for group in self.claims.groups:
-            listed: Listed[ScaleSet] | Unknown = patiently(partial(self._compute.list_scale_sets, group))
+            listed = patiently(self._compute.list_scale_sets, group)
             if isinstance(listed, Unknown):
                 survey.unseen.append(f"the scale sets of group {group.group}: {listed.message}")
             else:
@@ -75,7 +69,7 @@ class OrphanFinder:
     def _list(self, scopes: Iterable[Scope], survey: Survey, tell: Callable[[str], None]) -> None:
         for scope in dict.fromkeys(scopes):
             tell(f"Listing {scope}")
-            listing: Listing | Unknown = patiently(partial(self._compute.list_machines, scope))
+            listing = patiently(self._compute.list_machines, scope)
             if isinstance(listing, Unknown):
                 survey.unseen.append(f"{scope}: {listing.message}")
             elif not listing.machines and scope in self.claims.scopes and not listing.scope_is_missing:
@@ -104,9 +98,7 @@ class OrphanFinder:
 
     def _confirm(self, candidates: list[Machine], survey: Survey) -> list[Machine]:
         """Reads each by its exact ID, since a list can show deleted machines and old states."""
-        reads = [partial(self._compute.get_machine, machine.id) for machine in candidates]
-        with ThreadPool(_READS_AT_ONCE) as pool:  # Its threads are daemons, so Ctrl-C need not wait for Azure.
-            answers: list[Exists | Gone | Unknown] = pool.map(patiently, reads, chunksize=1)
+        answers = patiently_each(self._compute.get_machine, [machine.id for machine in candidates])
         confirmed = []
         for listed, answer in zip(candidates, answers, strict=True):
             if isinstance(answer, Unknown):

@@ -4,11 +4,10 @@ import contextlib
 from dataclasses import dataclass
 
 from nodelife.access import Access
-from nodelife.azure.compute import Compute, Listed
+from nodelife.azure.compute import Compute
 from nodelife.azure.http.patience import patiently
-from nodelife.azure.shapes import ScaleSet
 from nodelife.core.errors import ConfigError, NodelifeError
-from nodelife.core.model.answers import Listing, Unknown
+from nodelife.core.model.answers import Unknown
 from nodelife.core.model.ids import Scope
 from nodelife.core.model.machine import Machine
 from nodelife.orphans.claims import Claims
@@ -53,13 +52,13 @@ def _groups(wanted: str, access: Access, claims: Claims) -> list[Scope]:
 
 def _find_in(compute: Compute, group: Scope, name: str) -> NamedSet | None:
     cannot_look = f"Cannot look for {name} in {group.group}; try GROUP/{name}."
-    scale_sets: Listed[ScaleSet] | Unknown = patiently(lambda: compute.list_scale_sets(group))
+    scale_sets = patiently(compute.list_scale_sets, group)
     if isinstance(scale_sets, Unknown):
         raise NodelifeError(f"{cannot_look} {scale_sets.message}")
     for scale_set in scale_sets.items:
         if scale_set.name.lower() == name.lower():
             return NamedSet(name, group if scale_set.flexible else group.sibling(name), True)
-    vms: Listing | Unknown = patiently(lambda: compute.list_machines(group))
+    vms = patiently(compute.list_machines, group)
     if isinstance(vms, Unknown):
         raise NodelifeError(f"{cannot_look} {vms.message}")
     availability_set = NamedSet(name, group, False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from nodelife.access import AzureAccess
 from nodelife.azure.http.patience import patiently
@@ -17,7 +16,6 @@ from nodelife.history.report import read_history
 from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
 from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, Knocks, Reach, pool_of, try_knocks
-from nodelife.kube.replicas import has_marks
 from nodelife.notice.reading import notices_of
 from nodelife.reports.rehearsal import Rehearsal, is_another_machine
 from nodelife.runtime.one_shot import Outcome
@@ -78,7 +76,7 @@ def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[
     listings = {}
     for scope in dict.fromkeys(facts.machine_id.scope for facts in judged if not facts.is_silent):
         tell(f"Listing {scope}")
-        listing: Listing | Unknown = azure.cache.cached(scope) or patiently(partial(azure.cache.refresh, scope))
+        listing = azure.cache.cached(scope) or patiently(azure.cache.refresh, scope)
         if isinstance(listing, Unknown):
             rehearsal.unseen.append(f"{scope}: {listing.message}")
         else:
@@ -110,7 +108,7 @@ def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, List
         [pools[key] for key in sorted(pools)],
         _about_knocks(reaches, is_outside=not local_node),
         _wrong_deletions(kube, rehearsal.unseen),
-        sorted(state.node.name for state in states if has_marks(state.stored)),
+        sorted(state.node.name for state in states if state.stored.is_closed_by_us),
     )
 
 

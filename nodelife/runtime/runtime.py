@@ -64,7 +64,7 @@ class Runtime:
             azure.compute, azure.cache, reader, writer, knock, leadership or Unopposed(), self.restart_watches
         )
         self.controller = Controller(policy, servers, self.tasks, self.journal)
-        self.tasks.spawn(Drain(self.controller, access.kube, acts=drains).run())
+        self.tasks.spawn(Drain(self.controller, acts=drains).run())
         self._watches = watches_for(self.controller, access.kube, self._watch_failed)
         self._due = 0.0
         if policy.bind_by_uuid:

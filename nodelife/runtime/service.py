@@ -17,7 +17,7 @@ from nodelife.history.store import RecordStore
 from nodelife.kube.errors import KubeError
 from nodelife.kube.leader import RETRY_PERIOD, Elector
 from nodelife.kube.leases import LeaseStore
-from nodelife.kube.replicas import LEFT_MARKS, has_marks, publication
+from nodelife.kube.replicas import LEFT_MARKS, publication
 from nodelife.kube.shapes import lock_from
 from nodelife.orphans.sweep import Sweep
 from nodelife.runtime.fitness import Fitness
@@ -51,7 +51,7 @@ class Service:
         if self._lease and not dry_run:  # An election writes to its Lease.
             self._elector = Elector(self._lease, self._identity, time.monotonic, publication(flags, policy.own_node))
         self._runtime = runtime = Runtime(access, policy, dry_run=dry_run, leadership=self._elector, drains=True)
-        self._keeper = Keeper(runtime.controller, RecordStore(access.kube), keeping, dry_run=dry_run)
+        self._keeper = Keeper(runtime.controller, RecordStore(access.kube), keeping)
         metrics = runtime.journal.metrics
         metrics.include_process()
         self._probes = listen and ProbeServer(listen, metrics.registry, self._health, self._readiness)
@@ -100,7 +100,7 @@ class Service:
     def _warn_of_marks(self) -> Task[None]:
         """A dry run takes no marks back. In a rollout the leader outlasts our start, so this waits for it to go."""
         runtime, view = self._runtime, self._runtime.controller.view
-        while marked := [name for name, state in view.states.items() if has_marks(state.stored)]:
+        while marked := [name for name, state in view.states.items() if state.stored.is_closed_by_us]:
             lease = None
             with contextlib.suppress(KubeError):
                 if self._lease:

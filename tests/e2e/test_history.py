@@ -2,7 +2,8 @@
 
 import re
 
-from nodelife.history.record import Fate, Verdict
+from nodelife.core.model.decision import Fate
+from nodelife.history.record import Verdict
 from nodelife.sandbox.workloads import run_pod
 from tests.support.records import install_records, record_of, specs
 from tests.support.sandbox import eventually

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from nodelife.history.record import Fate, Verdict
+from nodelife.core.model.decision import Fate
+from nodelife.history.record import Verdict
 from nodelife.history.report import History
 from nodelife.history.store import RECORDS
 from nodelife.sandbox.binaries import find_program

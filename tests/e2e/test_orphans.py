@@ -7,7 +7,8 @@ import uuid
 
 import pytest
 
-from nodelife.history.record import Fate, Record, Snapshot
+from nodelife.core.model.decision import Fate
+from nodelife.history.record import Record, Snapshot
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import Group, Kind
 from nodelife.sandbox.exchange import Response, failure

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from nodelife.core.model.decision import Fate
 from nodelife.core.model.node import Taint
-from nodelife.history.record import Fate, Record, Request, Snapshot, Times, Verdict, decode_record, encode_record
+from nodelife.history.record import Record, Request, Snapshot, Times, Verdict, decode_record, encode_record
 from nodelife.history.store import RECORDS
 from tests.support.records import install_records, specs
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.model.node import AGENT_CONDITION, LEAVING, NOTICE_ANNOTATION, Condition, Node, Taint
+from nodelife.core.model.pod import Budget, Pod
 from nodelife.core.model.policy import Policy
-from nodelife.core.model.selector import Selector
+from nodelife.core.model.selector import Requirement, Selector
 from nodelife.doctor.notices import check_notices
 from nodelife.notice import pods
 from nodelife.notice.mark import Mark, Progress, mark_on, marking
 from nodelife.notice.plan import Step, excuse_for, plan, room_for_maintenance
-from nodelife.notice.pods import Budget, Requirement, Resident
 from nodelife.notice.reading import EventType, as_message, notices_of
 
 NOW, LEAD, DAY = 1_800_000_000, 600, 86400
@@ -176,7 +176,7 @@ def test_the_agents_message_reads_back_as_the_same_notice():
         assert notices_of(showing(as_message(notice))) == [notice]
 
 
-POD = Resident("default", "web", "1", "node", created=NOW - 100, grace=600, labels={"app": "web"})
+POD = Pod("default", "web", "1", "node", created=NOW - 100, own_grace=600, labels={"app": "web"})
 MARK = Mark(Progress.DRAINING, EventType.TERMINATE, "", AKS, NOW + 300, NOW)
 
 
@@ -184,7 +184,7 @@ MARK = Mark(Progress.DRAINING, EventType.TERMINATE, "", AKS, NOW + 300, NOW)
     ("own", "later", "given"), [(600, 0, 299), (20, 0, 20), (0, 0, 1), (600, 299, 1), (600, 400, 1)]
 )
 def test_the_grace_is_cut_to_the_time_left_and_is_never_zero(own, later, given):
-    assert pods.grace_for(replace(POD, grace=own), MARK, NOW + later) == given
+    assert pods.grace_for(replace(POD, own_grace=own), MARK, NOW + later) == given
 
 
 def test_a_terminating_pod_is_evicted_again_only_to_end_it_by_the_deadline():
@@ -202,8 +202,8 @@ def test_a_terminating_pod_is_evicted_again_only_to_end_it_by_the_deadline():
         ({"created": NOW + 5}, True),
         ({"created": NOW + 5, "tolerates_leaving": True}, False),
         ({"created": NOW + 60}, False),
-        ({"belongs_to_node": True}, False),
-        ({"has_ended": True}, False),
+        ({"is_daemon": True}, False),
+        ({"phase": "Failed"}, False),
     ],
 )
 def test_which_pods_leave(changes, leaves):
@@ -226,7 +226,7 @@ def test_a_budget_blocks_if_it_allows_nothing_or_shares_a_pod():
         return list(pods.blocking_budgets([POD], budgets))
 
     def budget(name, *requirement, allows=0, namespace="default"):
-        return Budget(namespace, name, (Requirement(*requirement),) if requirement else (), allows)
+        return Budget(namespace, name, Selector((Requirement(*requirement),) if requirement else ()), allows)
 
     elsewhere = budget("a", "app", "NotIn", ("web",)), budget("b", "app", "DoesNotExist"), budget("c", namespace="x")
     assert blocking(*elsewhere, budget("d", "app", "In", ("web",))) == ["default/d"]

@@ -127,7 +127,8 @@ class Api:
         self.call("delete_attachment", serve)
 
     def delete(self, node):
-        self.call("delete", lambda: self._store("delete", self._unchanged(node), None))
+        terminating = replace(node, deleting=True) if node.finalizers else None
+        self.call("delete", lambda: self._store("delete", self._unchanged(node), terminating))
 
     def record(self, event):
         def serve():

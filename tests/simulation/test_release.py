@@ -4,7 +4,6 @@ import math
 
 import pytest
 
-from nodelife.controller.telemetry.listener import Listener
 from nodelife.core.model.policy import Policy
 from nodelife.kube.errors import KubeError
 from tests.simulation.setups import logged, metric, started
@@ -219,17 +218,15 @@ def test_a_local_volume_is_named_once(world, pool):
     assert ["default/db" in event.message for event in world.cluster.events if event.reason == "LocalVolume"] == [True]
 
 
-class Story(Listener):
-    def __init__(self):
-        self.calls = []
-
-    def __getattribute__(self, name):
-        return (lambda *_: self.calls.append(name)) if name in vars(Listener) else super().__getattribute__(name)
+def story_of(world):
+    fates = []
+    world.leader.journal.listeners.append(lambda fate, *_: fates.append(fate))
+    return fates
 
 
 def test_a_dry_run_tells_each_finding_once_with_its_evidence_and_retracts_it():
     world, pool = started(dry_run=True)
-    world.leader.journal.listeners.append(story := Story())
+    story = story_of(world)
     world.add_pod(pool[0], "db", disk=True)
     world.delete(pool[0])
     world.run_for(25)
@@ -242,14 +239,14 @@ def test_a_dry_run_tells_each_finding_once_with_its_evidence_and_retracts_it():
     would, retracted = [line for line in world.leader.log if line.get("node")]
     assert (would["event"], would["pods"], would["disks"], len(would["evidence"])) == ("would evict", 1, 1, 6)
     assert (retracted["event"], retracted["reason"]) == ("retracted", "KubeletReturned")
-    assert story.calls == ["releasing", "released", "returned"]
+    assert story == ["released", None, "returned"]
     assert metric(world.leader, "dry_run_actions_total", action="evict", reason="MachineGone") == 1
     assert world.writes == []
 
 
 @pytest.mark.parametrize("reply", ["prompt", "lost reply"])
 def test_our_own_deletion_is_told_from_anothers(world, pool, reply):
-    world.leader.journal.listeners.append(story := Story())
+    story = story_of(world)
     if reply != "prompt":
         world.api_fault(reply, {"delete"}, hits=1)
     world.delete(pool[0])
@@ -257,5 +254,5 @@ def test_our_own_deletion_is_told_from_anothers(world, pool, reply):
     world.cluster.remove(pool[1].hostname)
     world.run_for(1)
 
-    assert story.calls == ["releasing", "deleted", "deleted_by_other"]
+    assert story == ["released", "deleted", "deleted-by-other"]
     assert len(logged(world, "deleted")) == 1

@@ -6,7 +6,8 @@ import uuid
 import yaml
 from msgspec.structs import replace
 
-from nodelife.history.record import Fate, Record, Snapshot, Times
+from nodelife.core.model.decision import Fate
+from nodelife.history.record import Record, Snapshot, Times
 from nodelife.history.store import RECORDS, RecordStore
 from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
@@ -42,9 +43,9 @@ def specs(sandbox):
     return {item["spec"]["node"]["name"]: item["spec"] for item in sandbox.api.get(RECORDS)["items"]}
 
 
-def record_of(vm, outcome=Fate.DELETED_BY_OTHER, *, ago=60, node=None, times=None, **fields):
+def record_of(vm, outcome=Fate.DELETED_BY_OTHER, *, now=None, ago=60, node=None, times=None, **fields):
     """`times` are in seconds before the outcome."""
-    at = int(time.time()) - ago
+    at = int(now or time.time()) - ago
     snapshot = replace(Snapshot(vm.hostname, str(uuid.uuid4()), vm.provider_id, vm.vm_id), **(node or {}))
     moments = {name: at - before for name, before in (times or {}).items()} | {outcome.name.lower(): at}
     return Record(snapshot, outcome, resource_id=vm.id, times=Times(updated=at, **moments), **fields)

@@ -33,11 +33,11 @@ class Cap:
         earlier, unreadable = parse_ledger(self._leadership.ledger)
         if unreadable:
             self._journal.log.warning("set aside ledger entries that cannot be read", entries=unreadable[:10])
-        self._set(self._braking.brakes.ledger.merged(earlier, self._journal.now().cluster))
+        self._set(self._braking.brakes.ledger.merged(earlier, self._braking.now().cluster))
 
     def charge(self, state: NodeState) -> None:
         ledger = self._braking.brakes.ledger
-        if (charged := ledger.charged(state.node.uid, self._journal.now().cluster)) is not ledger:
+        if (charged := ledger.charged(state.node.uid, self._braking.now().cluster)) is not ledger:
             self._unwritten.add(state.node.uid)
             self._set(charged)
             if len(charged.spent) == charged.limit:

@@ -33,13 +33,15 @@ class DryRun:
         with self._lock:
             return [pod for pod in pods if pod.uid not in self._deleted_pods.get(pod.node, ())]
 
-    def delete_pod(self, pod: Pod) -> None:
+    def delete_pod(self, pod: Pod, grace: int = 0) -> None:
         with self._lock:
             self._deleted_pods.setdefault(pod.node, set()).add(pod.uid)
 
+    evict_pod = delete_pod  # No budget refuses it anything.
+
     def edit(self, node: Node, edit: Edit) -> Node:
         edited = edit.applied_to(node)
-        if node.has_our_marks and not edited.has_our_marks:
+        if node.is_closed_by_us and not edited.is_closed_by_us:
             with self._lock, contextlib.suppress(KeyError):
                 del self._deleted_pods[node.name]
         return edited

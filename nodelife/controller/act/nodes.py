@@ -12,7 +12,7 @@ from nodelife.controller.observe.view import View
 from nodelife.controller.state import Deletion, NodeState
 from nodelife.controller.tasks import Task
 from nodelife.controller.telemetry.journal import Journal
-from nodelife.core.model.decision import Action, Decision, Do, Verb
+from nodelife.core.model.decision import Action, Decision, Do, Fate, Verb
 from nodelife.core.permit import Permit
 from nodelife.core.wording import grounds
 from nodelife.kube.errors import KubeError
@@ -83,7 +83,7 @@ class NodeWrites:
             has_left = self._view.states.get(state.node.name) is not state
             if not (has_left and state.deletion is Deletion.UNANSWERED):
                 if has_left:
-                    self._journal.deleted_by_other(state)
+                    self._journal.tell(Fate.DELETED_BY_OTHER, state, state.decision)
                 raise
         state.deletion, state.progress = Deletion.DONE, replace(state.progress, was_deleted_by_us=True)
 

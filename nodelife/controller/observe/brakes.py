@@ -20,7 +20,7 @@ class Braking:
         self, tasks: Tasks, view: View, journal: Journal, reader: ClusterReader, start_over: Callable[[], None]
     ) -> None:
         self._tasks, self._view, self._journal = tasks, view, journal
-        self._reader, self._start_over = reader, start_over
+        self._reader, self._start_over, self.now = reader, start_over, view.now
         self.brakes = Brakes(Ledger(view.policy.max_deletions, view.policy.deletion_window))
         self._polling = False
         self._times_paused = self._times_locked = 0
@@ -39,7 +39,7 @@ class Braking:
             self._changed()
 
     def set_lock(self, lock: Lock) -> None:
-        before, after = self.brakes.locked_by, lock if lock.blocks(self._view.now().cluster) else None
+        before, after = self.brakes.locked_by, lock if lock.blocks(self.now().cluster) else None
         self._times_locked += after is not None
         self.brakes = replace(self.brakes, locked_by=after)
         if (before and before.holder) != (after and after.holder):
@@ -49,7 +49,7 @@ class Braking:
 
     def notice_expiry(self) -> None:
         lock = self.brakes.locked_by
-        if lock and not lock.blocks(self._view.now().cluster):
+        if lock and not lock.blocks(self.now().cluster):
             self.set_lock(lock)
 
     def read_afresh(self) -> Task[None]:
@@ -66,7 +66,7 @@ class Braking:
     def _read_lock(self) -> Task[None]:
         before = self._times_locked
         lock = yield from self._tasks.call_cluster(CLUSTER_READS, self._reader.lock)
-        if lock.blocks(self._view.now().cluster) or self._times_locked == before:
+        if lock.blocks(self.now().cluster) or self._times_locked == before:
             self.set_lock(lock)
 
     def _changed(self) -> None:

@@ -1,11 +1,10 @@
-"""How a Node and its evidence are told, in log lines and to the listeners."""
+"""How a Node and its evidence are told in log lines."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from nodelife.controller.state import NodeState
-from nodelife.controller.telemetry.listener import Finding
-from nodelife.core.model.decision import Decision, Now
+from nodelife.core.model.decision import Decision
 
 _NAMES_LOGGED = 20
 
@@ -33,16 +32,3 @@ def to_restore(state: NodeState) -> dict[str, Any]:
 def counts(pods: Sequence[str], disks: Sequence[str]) -> dict[str, Any]:
     names = {"pod_names": list(pods[:_NAMES_LOGGED]), "disk_names": list(disks[:_NAMES_LOGGED])}
     return {"pods": len(pods), "disks": len(disks)} | {key: value for key, value in names.items() if value}
-
-
-def finding(state: NodeState, decision: Decision | None, now: Now) -> Finding:
-    facts = state.facts
-    return Finding(
-        state.stored,
-        facts.eligibility.machine_id,
-        facts.instance,
-        decision.reason if decision else None,
-        decision.message if decision else "",
-        now.cluster - (now.steady - facts.silence.began_at) if facts.is_silent else None,
-        state.reads_and_knocks,
-    )

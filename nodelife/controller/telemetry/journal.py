@@ -9,21 +9,22 @@ from pathlib import Path
 from structlog.typing import FilteringBoundLogger
 
 from nodelife.controller.state import NodeState, Told
-from nodelife.controller.telemetry.fields import about, counts, evidence, finding, to_restore
-from nodelife.controller.telemetry.listener import Listener
+from nodelife.controller.telemetry.fields import about, counts, evidence, to_restore
 from nodelife.controller.telemetry.metrics import Metrics
 from nodelife.core.brakes import Brakes
 from nodelife.core.errors import NodelifeError
 from nodelife.core.facts import Pulse
-from nodelife.core.model.decision import Action, Decision, Do, Now, Phase, Verb
+from nodelife.core.model.decision import Action, Decision, Do, Fate, Phase, Verb
 from nodelife.core.model.pod import Pod
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, excerpt, format_duration
 from nodelife.kube.writer import Event
+from nodelife.troubles import Troubles
 
 _EVENTS_QUEUED = 20_000
 _DISCARDS_LOGGED_EVERY = 60.0
 _PASSING = (Reason.HEARTBEATING, Reason.LISTENING, Reason.CHECKING, Reason.CONFIRMING, Reason.TERMINATING)
+_WAITS_BEFORE_A_WRITE = (Reason.WAITING_FOR_DISKS, Reason.WAITING_FOR_PODS)
 _WITHOUT_EVENT = (Reason.NO_WITNESS, Reason.WRITE_FAILED, Reason.KNOCK_BLIND)
 # The public names of each write: in the metrics, in the log and as an Event.
 _RELEASE_BEGINS = ("evict", "evicted", "EvictingNode")
@@ -40,17 +41,20 @@ _NAMES = {
 }
 _RELEASING = "releasing"
 
+# Hears what has become of a Node, or in a dry run what would have. With no Fate, more of its pods were released.
+# Only DELETED_BY_OTHER comes on a standby too, and for skipped Nodes.
+Listener = Callable[[Fate | None, NodeState, Decision | None], None]
 
-class Journal:
+
+class Journal(Troubles):
     def __init__(self, log: FilteringBoundLogger, metrics: Metrics, clock: Callable[[], float]) -> None:
-        self.log, self.metrics, self._clock = log, metrics, clock
-        self.now: Callable[[], Now] = lambda: Now(clock(), clock())
+        super().__init__(log)
+        self.metrics, self._clock = metrics, clock
         self.dry_run = False
         self.events: deque[tuple[float, Event]] = deque(maxlen=_EVENTS_QUEUED)
         self.unsettled: dict[NodeState, float] = {}  # Since when.
         self.listeners: list[Listener] = []
         self.on_write: Callable[[NodeState, Decision], None] = lambda state, decision: None
-        self._troubles: dict[str, str] = {}
         self._discard_logged_at: dict[str, float] = {}
         metrics.oldest_undecided.set_function(
             lambda: max(0, clock() - min(self.unsettled.copy().values(), default=math.inf))
@@ -68,9 +72,8 @@ class Journal:
             self.unsettled.setdefault(state, self._clock())
         if decision is None or (state.drain and decision.reason is state.drain.reason and not state.told):
             return
-        if decision.reason is Reason.HEARTBEATING or (
-            state.drain and facts.pulse is Pulse.RENEWING and not decision.verb
-        ):
+        is_only_drained = state.drain and facts.pulse is Pulse.RENEWING and not decision.verb
+        if decision.reason is Reason.HEARTBEATING or is_only_drained:
             self._end_of_release(state, state, decision)
             state.told = None
         elif decision.reason not in _PASSING:
@@ -84,12 +87,9 @@ class Journal:
             self._begin_release(state, as_decided, decision)
         is_retraction = verb is Verb.UNTAINT and self._end_of_release(state, as_decided, decision)
         if _NAMES[verb][1] and not is_retraction:
-            details = (
-                to_restore(as_decided) if verb is Verb.DELETE else evidence(as_decided) if verb.needs_permit else {}
-            )
-            self._tell_of_write(state, as_decided, decision, _NAMES[verb], details)
+            self._tell_of_write(state, as_decided, decision, _NAMES[verb])
         if verb is Verb.DELETE:
-            self.tell(lambda listener: listener.deleted(finding(as_decided, decision, self.now())))
+            self.tell(Fate.DELETED, as_decided, decision)
         if not is_retraction:
             self.on_write(state, decision)
 
@@ -108,12 +108,11 @@ class Journal:
         if state.facts.is_silent:
             self._begin_release(state, as_decided, decision)
         told, seconds = _told(state), self._clock() - as_decided.facts.silence.began_at
-        names = [name for pod in pods if (name := str(pod)) not in told.pods]
         attached = state.disks if any(pod.has_disk for pod in pods) else ()
         disks = [disk for disk in attached if disk not in told.disks]
-        told.pods += names
+        told.pods += [name for pod in pods if (name := str(pod)) not in told.pods]
         told.disks += disks
-        self.tell(lambda listener: listener.released(state.stored, names, disks))
+        self.tell(None, state, decision)
         self.on_write(state, decision)
         if self.dry_run:
             self._would(state, as_decided, decision, decision.action)
@@ -139,9 +138,6 @@ class Journal:
         self.log.warning("local volume", node=state.node.name, claim=claim, message=message)
         self.event(state, "LocalVolume", message, claim, warning=True)
 
-    def deleted_by_other(self, state: NodeState) -> None:
-        self.tell(lambda listener: listener.deleted_by_other(finding(state, state.decision, self.now())))
-
     def round_discarded(self, where: str, cause: str, why: str) -> None:
         self.metrics.rounds_discarded.labels(cause).inc()
         if self._clock() >= self._discard_logged_at.get(cause, -math.inf) + _DISCARDS_LOGGED_EVERY:
@@ -154,16 +150,6 @@ class Journal:
         locked_by = brakes.locked_by and brakes.locked_by.holder
         self.log.info("brakes changed", paused=bool(brakes.paused), locked_by=locked_by)
 
-    def trouble(self, subject: str, error: NodelifeError) -> None:
-        """Logged when it begins or changes, not at every retry."""
-        if self._troubles.get(subject) != str(error):
-            self._troubles[subject] = str(error)
-            self.log.warning(f"trouble with {subject}", error=str(error))
-
-    def recovered(self, subject: str) -> None:
-        if self._troubles.pop(subject, None):
-            self.log.info(f"no more trouble with {subject}")
-
     def fault(self, error: Exception) -> str:
         """Logs an error in our own code, and returns a sentence about it. Its own text may hold a secret."""
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -173,25 +159,24 @@ class Journal:
 
     def event(self, state: NodeState, reason: str, message: str, episode: str, *, warning: bool = False) -> None:
         if not self.dry_run:
-            self.events.append(
-                (self._clock(), Event(state.node.name, state.node.uid, reason, message, warning, episode))
-            )
+            event = Event(state.node.name, state.node.uid, reason, message, warning, episode)
+            self.events.append((self._clock(), event))
 
     def _begin_release(self, state: NodeState, as_decided: NodeState, decision: Decision) -> None:
         """Told with the first write, whichever that is. The listeners also hear of one that another leader began."""
         if not _told(state).is_new(_RELEASING):
             return
-        self.tell(lambda listener: listener.releasing(finding(as_decided, decision, self.now())))
+        self.tell(Fate.RELEASED, as_decided, decision)
         if self.dry_run:
             self.metrics.dry_run_actions.labels("evict", decision.reason).inc()
         elif not as_decided.node.was_released:
-            self._tell_of_write(state, as_decided, decision, _RELEASE_BEGINS, evidence(as_decided))
+            self._tell_of_write(state, as_decided, decision, _RELEASE_BEGINS)
 
     def _end_of_release(self, state: NodeState, as_decided: NodeState, decision: Decision) -> bool:
         """The machine has turned out to be alive. True where a dry run thereby retracts what it had said."""
         said = state.told.said if state.told else set()
         if _RELEASING in said or as_decided.node.was_released:
-            self.tell(lambda listener: listener.returned(finding(as_decided, decision, self.now())))
+            self.tell(Fate.RETURNED, as_decided, decision)
         retracts = self.dry_run and not said.isdisjoint((_RELEASING, "would taint", "would delete"))
         if retracts:
             self.log.info("retracted", **about(state, decision), **evidence(as_decided))
@@ -200,25 +185,19 @@ class Journal:
         return retracts
 
     def _tell_of_write(
-        self,
-        state: NodeState,
-        as_decided: NodeState,
-        decision: Decision,
-        names: tuple[str, str, str],
-        details: dict[str, object],
+        self, state: NodeState, as_decided: NodeState, decision: Decision, names: tuple[str, str, str]
     ) -> None:
         action, line, event = names
         if self.dry_run:
             self.metrics.dry_run_actions.labels(action, decision.reason).inc()
             self._would(state, as_decided, decision, decision.action if decision.verb is Verb.TAINT else action)
             return
-        self.log.info(line, **about(state, decision), **details)
+        details = {"delete": to_restore, "evict": evidence, "taint": evidence}.get(action)
+        self.log.info(line, **about(state, decision), **(details(as_decided) if details else {}))
         if event:
             self.event(state, event, f"{decision.reason}: {decision.message}", as_decided.node.version)
-        is_first = _told(state).is_new(f"wrote {action}")
-        self.metrics.wrote(
-            action, decision.reason, self._clock() - as_decided.facts.silence.began_at if is_first else None
-        )
+        seconds = self._clock() - as_decided.facts.silence.began_at
+        self.metrics.wrote(action, decision.reason, seconds if _told(state).is_new(f"wrote {action}") else None)
 
     def _would(self, state: NodeState, as_decided: NodeState, decision: Decision, action: str) -> None:
         told, disrupts = _told(state), decision.verb is not None and decision.verb.needs_permit
@@ -231,10 +210,7 @@ class Journal:
 
     def _announce(self, state: NodeState, decision: Decision, episode: str) -> None:
         is_under_way = decision.phase is Phase.WORKING and decision.action is not Action.HOLD
-        is_told_by_its_write = decision.verb and decision.reason not in (
-            Reason.WAITING_FOR_DISKS,
-            Reason.WAITING_FOR_PODS,
-        )
+        is_told_by_its_write = decision.verb and decision.reason not in _WAITS_BEFORE_A_WRITE
         is_done = state.progress.was_deleted_by_us or (self.dry_run and decision.reason is Reason.STILL_READY)
         if is_under_way or is_told_by_its_write or is_done or not _told(state).is_new(decision.reason):
             return
@@ -250,10 +226,10 @@ class Journal:
         if is_held or decision.reason is Reason.UNRESPONSIVE:
             self.event(state, decision.reason, decision.message, episode, warning=is_alarming)
 
-    def tell(self, call: Callable[[Listener], None]) -> None:
+    def tell(self, fate: Fate | None, state: NodeState, decision: Decision | None) -> None:
         for listener in self.listeners:
             try:
-                call(listener)
+                listener(fate, state, decision)
             except Exception as error:
                 self.fault(error)
 

@@ -114,3 +114,13 @@ class Decision:
 
     def is_due(self, now: float) -> bool:
         return self.due is None or self.due <= now
+
+
+class Fate(StrEnum):
+    """What has happened to a Node. The last is its record's `outcome`."""
+
+    DRAINED = "drained"
+    RELEASED = "released"
+    DELETED = "deleted"
+    RETURNED = "returned"
+    DELETED_BY_OTHER = "deleted-by-other"

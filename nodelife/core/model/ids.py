@@ -103,3 +103,10 @@ def parse_provider_id(text: str) -> MachineId:
 
 def url_path(resource_id: str) -> str:
     return quote(resource_id, safe="/()")
+
+
+def machine_named(provider_id: str) -> MachineId | None:
+    try:
+        return parse_provider_id(provider_id)
+    except InvalidProviderID:
+        return None

@@ -113,6 +113,11 @@ class Node:
         return self.has_our_cordon or bool(self.our_taints)
 
     @property
+    def is_closed_by_us(self) -> bool:
+        """Whether a release or a drain keeps pods off it."""
+        return self.has_our_marks or LEAVING in self.taints
+
+    @property
     def has_marks_for_another_machine(self) -> bool:
         marked_for = self.annotations.get(MARKED_FOR_ANNOTATION)
         return marked_for is not None and marked_for != self.system_uuid.lower() and self.has_our_marks

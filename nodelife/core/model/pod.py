@@ -1,6 +1,9 @@
-"""The pods and disks that a Node holds."""
+"""The pods and disks that a Node holds, and the pods' disruption budgets."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nodelife.core.model.selector import Selector
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,11 @@ class Pod:
     tolerates: bool = False
     grace: int | None = None  # The seconds that its deletion allows, once it is being deleted.
     is_daemon: bool = False  # It belongs to its Node: a DaemonSet's pod, or a static one.
+    created: float = 0
+    own_grace: int = 30  # What its spec asks for.
+    ends_at: float | None = None  # When the grace of its deletion runs out.
+    tolerates_leaving: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def has_ended(self) -> bool:
@@ -40,3 +48,19 @@ class Attachment:
     state: str = "Attached"
     name: str = ""
     uid: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector
+    allows: int
+
+    def covers(self, pod: Pod) -> bool:
+        return pod.namespace == self.namespace and self.selector.matches(pod.labels)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _KEY = r"[A-Za-z0-9][A-Za-z0-9._/-]*"
 _VALUE = r"[A-Za-z0-9._-]*"
@@ -13,33 +13,37 @@ _COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^()]*\))")
 
 
 @dataclass(frozen=True, slots=True)
-class _Requirement:
-    key: str
-    values: frozenset[str] | None
-    negated: bool
+class Requirement:
+    """As an object's `matchExpressions` hold it."""
 
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        found = self.key in labels and (self.values is None or labels[self.key] in self.values)
-        return found != self.negated
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def is_met(self, labels: Mapping[str, str]) -> bool:
+        takes_any_value = self.operator in ("Exists", "DoesNotExist")
+        is_there = self.key in labels and (takes_any_value or labels[self.key] in self.values)
+        return is_there == (self.operator in ("In", "Exists"))
 
 
 @dataclass(frozen=True, slots=True)
 class Selector:
-    requirements: tuple[_Requirement, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    text: str = field(default="", compare=False)
 
     @classmethod
     def parse(cls, text: str) -> "Selector":
         terms = _COMMA_OUTSIDE_PARENTHESES.split(text) if text.strip() else []
-        return cls(tuple(_parse_term(term.strip()) for term in terms))
+        return cls(tuple(_parse_term(term.strip()) for term in terms), text)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.holds(labels) for requirement in self.requirements)
+        return all(requirement.is_met(labels) for requirement in self.requirements)
 
 
-def _parse_term(term: str) -> _Requirement:
+def _parse_term(term: str) -> Requirement:
     if match := _EXISTENCE.fullmatch(term):
-        return _Requirement(match[2], None, negated=bool(match[1]))
+        return Requirement(match[2], "DoesNotExist" if match[1] else "Exists")
     if match := _EQUALITY.fullmatch(term) or _MEMBERSHIP.fullmatch(term):
-        values = frozenset(value.strip() for value in match[3].split(","))
-        return _Requirement(match[1], values, negated=match[2] in ("!=", "notin"))
+        values = tuple(sorted(value.strip() for value in match[3].split(",")))
+        return Requirement(match[1], "NotIn" if match[2] in ("!=", "notin") else "In", values)
     raise ValueError(f"{term!r} is not a label requirement such as key=value, key!=value, key in (a,b), key or !key")
