@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodelife.azure.cache import Lifetimes
 from nodelife.azure.config.settings import AzureConfig, config_from_file, parse_layers, read_file
-from nodelife.azure.http.connection import RotatingConnection
+from nodelife.azure.http.connection import rotating_connection
 from nodelife.azure.http.wire import NoReply
 from nodelife.azure.lookup import Lookup
 from nodelife.core.errors import NodelifeError
@@ -38,14 +38,14 @@ class AzureAccess:
     def __init__(self, sources: Sources, kube: KubeClient | None) -> None:
         """Raises NodelifeError for a source that cannot be used."""
         self.observers: list[Callable[[Read], object]] = []
-        self.connection = RotatingConnection(lambda: sources.azure_config(kube))
+        self.connection = rotating_connection(lambda: sources.azure_config(kube))
         self.config = config = self.connection.current.config
         self.lifetimes = Lifetimes(
             sources.cache_ttl or config.scale_set_ttl,
             sources.cache_ttl or config.group_ttl,
             config.cache_jitter if sources.cache_jitter is None else sources.cache_jitter,
         )
-        lookup = Lookup.over(self.connection, self.lifetimes, self._observe)
+        lookup = Lookup.over(lambda: self.connection.current, self.lifetimes, self._observe)
         self.compute, self.cache = lookup.compute, lookup.cache
 
     def require_sign_in(self) -> None:

@@ -63,10 +63,8 @@ class Compute:
 
     def list_machines(self, scope: Scope, priority: Priority = Priority.PROOF) -> Listing | Unknown | Deferred:
         """`retry_at` is no later than exact reads are open: `can_afford_list` then points to those."""
-        # Azure refuses to expand a plain list of VMs.
-        result = self._list(
-            _list_call(scope, priority), _WITH_POWER_STATE if scope.scale_set else "", shapes.machine_from
-        )
+        query = _WITH_POWER_STATE if scope.scale_set else ""  # Azure refuses to expand a plain list of VMs.
+        result = self._list(_list_call(scope, priority), query, shapes.machine_from)
         if isinstance(result, Unknown):
             closed = self.requester.closed_gate(scope)
             exact_reads_at = closed.retry_at if closed else self.requester.clock() + _ASK_EXACTLY_AFTER
@@ -87,12 +85,12 @@ class Compute:
         """False while the scope's lists are throttled, failing or short of tokens."""
         return self.requester.refusal(_list_call(scope, priority), pages) is None
 
-    def target(self, call: Call) -> str:
+    def _target(self, call: Call) -> str:
         on_scale_set = "/virtualMachineScaleSets" in call.resource
-        return f"{url_path(call.resource)}?api-version={self.requester.wire.api_version(scale_set=on_scale_set)}"
+        return f"{url_path(call.resource)}?api-version={self.requester.wire().api_version(scale_set=on_scale_set)}"
 
     def _get(self, call: Call, query: str, finishing: bool) -> tuple[Resource, Read] | Gone | Unknown | Deferred:
-        result = self.requester.send(call, self.target(call) + query, finishing=finishing)
+        result = self.requester.send(call, self._target(call) + query, finishing=finishing)
         if not isinstance(result, Answered):
             return result
         if result.read.status == 404:
@@ -106,7 +104,7 @@ class Compute:
     def _list(self, call: Call, query: str, convert: Callable[[Resource], _Item]) -> Listed[_Item] | Unknown | Deferred:
         items: list[_Item] = []
         visited: set[str] = set()
-        target, asked_at = self.target(call) + query, self.requester.clock()
+        target, asked_at = self._target(call) + query, self.requester.clock()
         while True:
             result = self.requester.send(call, target, finishing=bool(visited))
             if not isinstance(result, Answered):
@@ -125,7 +123,7 @@ class Compute:
             if not page.next_link:
                 self.requester.accept(call)
                 return Listed(items, read, len(visited))
-            if (following := self.requester.wire.target_of(page.next_link)) is None:
+            if (following := self.requester.wire().target_of(page.next_link)) is None:
                 return self.requester.reject(call, read, "had a nextLink to another host")
             if following in visited or len(visited) >= _MOST_PAGES:
                 return self.requester.reject(call, read, "had a nextLink that never ends")
@@ -135,6 +133,4 @@ class Compute:
 
 
 def _list_call(scope: Scope, priority: Priority) -> Call:
-    return Call(
-        "list-instances" if scope.scale_set else "list-vms", scope, f"{scope.resource_id}/virtualMachines", priority
-    )
+    return Call("list-instances" if scope.scale_set else "list-vms", scope, scope.list_id, priority)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from azure.core.credentials import TokenCredential
 
 from nodelife.azure.cache import Lifetimes
-from nodelife.azure.config.identity import Identity
+from nodelife.azure.config.identity import AzureIdentity
 from nodelife.azure.config.settings import AzureConfig, config_from_file
-from nodelife.azure.http.connection import Connection, RotatingConnection
+from nodelife.azure.http.connection import Connection, rotating_connection
 from nodelife.azure.http.patience import patiently
 from nodelife.azure.http.wire import Wire
-from nodelife.azure.lookup import Lookup, Way
+from nodelife.azure.lookup import Lookup
 from nodelife.core.errors import InvalidProviderID, NodelifeError, UnknownInstanceState
 from nodelife.core.model.answers import Exists, Gone, Listing, Priority, Unknown
 from nodelife.core.model.ids import MachineId, parse_provider_id
@@ -29,7 +29,9 @@ class Instances:
     Anything else raises UnknownInstanceState. Build one with `from_cloud_config` or `from_credential`.
     """
 
-    def __init__(self, wire: Wire, lifetimes: Lifetimes, reload: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, wire: Callable[[], Wire], lifetimes: Lifetimes, reload: Callable[[], bool] = lambda: False
+    ) -> None:
         self._lookup = Lookup.over(wire, lifetimes)
         self._compute, self._cache = self._lookup.compute, self._lookup.cache
         self._reload = reload
@@ -37,11 +39,10 @@ class Instances:
     @classmethod
     def from_cloud_config(cls, path: str | os.PathLike[str] | None = None) -> "Instances":
         """Reads azure.json and the environment as the controller does. Raises ConfigError."""
-        connection = RotatingConnection(lambda: config_from_file(os.fspath(path) if path else None, os.environ))
+        connection = rotating_connection(lambda: config_from_file(os.fspath(path) if path else None, os.environ))
         config = connection.current.config
-        return cls(
-            connection, Lifetimes(config.scale_set_ttl, config.group_ttl, config.cache_jitter), connection.reload
-        )
+        lifetimes = Lifetimes(config.scale_set_ttl, config.group_ttl, config.cache_jitter)
+        return cls(lambda: connection.current, lifetimes, connection.reload)
 
     @classmethod
     def from_credential(
@@ -54,8 +55,8 @@ class Instances:
     ) -> "Instances":
         """`cloud` and `resource_manager_endpoint` mean what they do in azure.json. Raises ConfigError."""
         config = AzureConfig(source="the arguments", cloud=cloud, endpoint=resource_manager_endpoint)
-        identity = Identity(type(credential).__name__, lambda login: credential)
-        return cls(Connection(config, identity), Lifetimes(cache_ttl, cache_ttl))
+        connection = Connection(config, AzureIdentity(type(credential).__name__, lambda login: credential))
+        return cls(lambda: connection, Lifetimes(cache_ttl, cache_ttl))
 
     def instance_exists_by_provider_id(self, provider_id: str) -> bool:
         return self.instances_exist_by_provider_id([provider_id])[provider_id]
@@ -97,7 +98,7 @@ class Instances:
         listed = {machine_id: self._lookup.cached(machine_id) for machine_id in machine_ids}
         unanswered = Counter(machine_id.scope for machine_id, answer in listed.items() if answer is None)
         for scope, asking in unanswered.items():
-            if self._lookup.way(scope, asking, Priority.PROOF) is not Way.LIST:
+            if not self._lookup.should_list(scope, asking, Priority.PROOF):
                 continue
             result = self._cache.refresh(scope)
             if isinstance(result, Listing):

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from nodelife.azure.cache import LIST_INTERVAL, Lifetimes, MachineCache
 from nodelife.azure.compute import Compute
@@ -18,11 +17,6 @@ _USUAL_PAGE = 100
 _MOST_EXACT_READS_TO_SAVE_A_WAIT = 16
 
 
-class Way(Enum):
-    LIST = auto()
-    EXACT = auto()
-
-
 @dataclass(frozen=True, slots=True)
 class Lookup:
     """Never blocks: it says what to read, and the caller reads it."""
@@ -32,7 +26,9 @@ class Lookup:
     clock: Callable[[], float]
 
     @classmethod
-    def over(cls, wire: Wire, lifetimes: Lifetimes, observe: Callable[[Read], object] = lambda read: None) -> "Lookup":
+    def over(
+        cls, wire: Callable[[], Wire], lifetimes: Lifetimes, observe: Callable[[Read], object] = lambda read: None
+    ) -> "Lookup":
         rng = random.Random()
         compute = Compute(Requester(wire, time.monotonic, rng, observe))
         return cls(compute, MachineCache(compute, lifetimes, time.monotonic, rng), time.monotonic)
@@ -44,18 +40,20 @@ class Lookup:
             return None
         return listing.answer_for(machine_id) if self._is_new(listing) or machine_id in listing.machines else None
 
-    def way(self, scope: Scope, asking: int, priority: Priority, *, size: int = 1, is_urgent: bool = False) -> Way:
-        """How to ask about that many machines, for which the cache had no answer. `size` is a guess at the scope's."""
+    def should_list(
+        self, scope: Scope, asking: int, priority: Priority, *, size: int = 1, is_urgent: bool = False
+    ) -> bool:
+        """Whether a list beats exact reads for that many machines. `size` is a guess at the scope's."""
         listing = self.cache.cached(scope)
         pages = listing.pages if listing else math.ceil(size / _USUAL_PAGE)
         if pages > asking:
-            return Way.EXACT
+            return False
         if priority is Priority.BACKGROUND:  # It can wait for its list.
-            return Way.LIST
+            return True
         must_wait = listing is not None and self._is_new(listing) and not listing.scope_is_missing
         if must_wait and is_urgent and asking <= _MOST_EXACT_READS_TO_SAVE_A_WAIT:
-            return Way.EXACT
-        return Way.LIST if self.compute.can_afford_list(scope, pages, priority) else Way.EXACT
+            return False
+        return self.compute.can_afford_list(scope, pages, priority)
 
     def _is_new(self, listing: Listing) -> bool:
         """Its scope may not be listed again yet."""

@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from azure.core.exceptions import AzureError, HttpResponseError
 from azure.core.polling.base_polling import BadStatus
 from azure.mgmt.core.polling.arm_polling import ARMPolling
 
-from nodelife.azure.compute import Compute
-from nodelife.azure.http.connection import Connection, RotatingConnection
+from nodelife.azure.http.connection import Connection
 from nodelife.azure.http.wire import NoReply
-from nodelife.azure.shapes import Problem, outcome_of
+from nodelife.azure.shapes import Problem, operation_state_in
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.ids import Scope
 from nodelife.core.text import describe_failure, excerpt
@@ -29,7 +28,7 @@ class ScaleInFailed(NodelifeError):
 
 
 def delete_instances(
-    compute: Compute,
+    connection: Connection,
     scale_set: Scope,
     names: Sequence[str],
     *,
@@ -38,7 +37,6 @@ def delete_instances(
     tell: Callable[[str], None],
 ) -> None:
     """Returns once Azure says that it has finished. Raises ScaleInFailed."""
-    connection = cast(RotatingConnection, compute.requester.wire).current
     try:
         poller = connection.client_for(scale_set.subscription).virtual_machine_scale_sets.begin_delete_instances(
             scale_set.group,
@@ -62,7 +60,7 @@ def delete_instances(
         if not (force and failure.not_allowed):
             raise failure from None
         tell("Azure refuses force deletion here; deleting in the ordinary way")
-        delete_instances(compute, scale_set, names, force=False, deadline=deadline, tell=tell)
+        delete_instances(connection, scale_set, names, force=False, deadline=deadline, tell=tell)
 
 
 class _Polling(ARMPolling):
@@ -96,14 +94,14 @@ class _Polling(ARMPolling):
 
 
 def _explain(response: Any, scale_set: Scope, redact: Callable[[str], str]) -> ScaleInFailed:
-    outcome, status = outcome_of(response.content), response.status_code
-    problem = outcome.error or Problem()
+    operation, status = operation_state_in(response.content), response.status_code
+    problem = operation.error or Problem()
     cause = excerpt(redact(f"{problem.code} {problem.message or ''}"), 600).rstrip(".") or "no cause given"
     not_allowed = problem.code.lower() == "operationnotallowed" and status != 429
     if response.request.method == "POST":
         message = f"Azure answered {status} about {scale_set}: {cause}. {_MAY_GO_ON if status >= 500 else ''}"
         return ScaleInFailed(message.rstrip(), not_allowed=not_allowed)
-    if (state := outcome.status.lower()) in ("failed", "canceled"):
+    if (state := operation.status.lower()) in ("failed", "canceled"):
         return ScaleInFailed(f"The deletion ended as {state}: {cause}.", not_allowed=not_allowed)
     why = f"It answered {status}: {cause}"
     if status == 403:

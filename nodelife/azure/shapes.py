@@ -94,7 +94,7 @@ class Problem(_Shape):
         return [str(d["target"]) for d in details if d.get("code") == "TooManyRequests" and d.get("target")]
 
 
-class Outcome(_Shape):
+class OperationState(_Shape):
     """An error body, or the state of a long-running operation."""
 
     error: Problem | None = None
@@ -114,11 +114,11 @@ class ScaleSet:
     tags: Tags = ()
 
 
-def outcome_of(body: bytes) -> Outcome:
+def operation_state_in(body: bytes) -> OperationState:
     try:
-        return msgspec.json.decode(body, type=Outcome)
+        return msgspec.json.decode(body, type=OperationState)
     except WRONG_SHAPE:
-        return Outcome()
+        return OperationState()
 
 
 def scale_set_from(resource: Resource) -> ScaleSet:

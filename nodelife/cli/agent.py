@@ -2,16 +2,14 @@
 
 import os
 import re
-import sys
 import threading
 import time
 from typing import Any
 
 import click
 
-from nodelife.cli import options, values
+from nodelife.cli import options
 from nodelife.cli.command import Command, flag, run_until_stopped
-from nodelife.cli.loading import finish_loading
 from nodelife.core.errors import ConfigError
 from nodelife.core.version import VERSION
 
@@ -27,7 +25,7 @@ def _check_origin(ctx: click.Context, param: click.Parameter, text: str) -> str:
 
 @click.command(cls=Command)
 @flag("--metadata-url", metavar="URL", default=_AZURES_ORIGIN, callback=_check_origin, help="The metadata service.")
-@flag("--listen", type=values.ADDRESS, help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one.")
+@options.listen_flag
 @options.cluster_flags
 @options.log_flags
 def agent(**flags: Any) -> None:
@@ -38,20 +36,16 @@ def agent(**flags: Any) -> None:
     run_until_stopped()
     if not (node_name := os.environ.get("NODE_NAME", "").strip()):
         raise ConfigError("NODE_NAME is not set. It must name the Node of the machine that the agent runs on.")
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, and it takes 6 MiB.
     import structlog
 
     from nodelife.cli.logs import configure_logs
-    from nodelife.kube.client import KubeClient
-    from nodelife.kube.config import KubeSource
     from nodelife.notice.agent import Agent
     from nodelife.notice.metadata import MetadataService
     from nodelife.runtime.probes import ProbeServer
 
     configure_logs(flags["log_format"], flags["log_level"])
-    client, log = KubeClient(KubeSource(flags["kubeconfig"], flags["context"])), structlog.get_logger()
+    client, log = options.connect_to_cluster(flags), structlog.get_logger()
     relay = Agent(node_name, MetadataService(flags["metadata_url"]), client, log)
-    finish_loading()
     log.info("starting", version=VERSION, node=node_name, cluster=client.host, metadata=flags["metadata_url"])
     relay.check_access()
     if flags["listen"]:

@@ -1,19 +1,21 @@
 """What all commands have in common: flags that are also variables, errors without tracebacks, and exit codes."""
 
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 import click
 
-from nodelife.cli.loading import begin_loading
 from nodelife.core.errors import NodelifeError
 from nodelife.core.text import printable
 
 _RUNS_UNTIL_STOPPED = "nodelife.runs-until-stopped"
 
+_USUAL_THRESHOLDS = gc.get_threshold()
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
@@ -40,15 +42,19 @@ class Command(click.Command):
         logging.getLogger().addHandler(logging.NullHandler())  # The SDKs' own logs can quote secrets.
         logging.captureWarnings(True)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        begin_loading()
+        gc.set_threshold(100_000)  # Importing the SDKs makes little garbage, and this saves a quarter of its time.
         try:
             code = super().invoke(ctx)
         except NodelifeError as error:
-            click.echo(f"nodelife: {printable(str(error))}", err=True)
+            complain(error)
             code = Exit.COULD_NOT_START
         except KeyboardInterrupt:
             code = Exit.SETTLED if ctx.meta.get(_RUNS_UNTIL_STOPPED) else Exit.INTERRUPTED
         ctx.exit(int(code or Exit.SETTLED))
+
+
+def complain(trouble: object) -> None:
+    click.echo(f"nodelife: {printable(str(trouble))}", err=True)
 
 
 def flag(name: str, *aliases: str, help: str, **settings: Any) -> Decorator:
@@ -72,8 +78,14 @@ def together(*decorators: Decorator) -> Decorator:
 def run_until_stopped() -> None:
     """From here on, SIGTERM and Ctrl-C are the normal way to end."""
     click.get_current_context().meta[_RUNS_UNTIL_STOPPED] = True
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, and it takes 6 MiB.
 
 
 def on_termination(stop: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop())
+
+
+def finish_loading() -> None:
+    gc.freeze()  # The imported modules never become garbage, and need not be searched for it.
+    gc.set_threshold(*_USUAL_THRESHOLDS)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from nodelife.cli.command import Command, run_until_stopped, switch
-from nodelife.cli.screen import Progress, Screen, progress
+from nodelife.cli.screen import Screen, Spinner, progress
 from nodelife.core.errors import NodelifeError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _MARGIN = 12
 
 
 class _Narrator:
-    def __init__(self, shown: Progress) -> None:
+    def __init__(self, shown: Spinner) -> None:
         self._screen, self._shown = Screen(), shown
 
     def scene(self, title: str) -> None:

@@ -29,7 +29,7 @@ def doctor(**flags: Any) -> Exit:
     notices. It changes nothing.
     """
     sources = options.sources_from(flags)
-    from nodelife.doctor.checks import Verdict
+    from nodelife.doctor.checks import Grade
     from nodelife.doctor.examine import examine
     from nodelife.kube.permissions import Need
 
@@ -52,15 +52,15 @@ def doctor(**flags: Any) -> Exit:
         for check in findings:
             checks.append(check)
             shown.tell(f"Checked {check.name}")
-    verdicts = Counter(check.verdict for check in checks)
+    grades = Counter(check.grade for check in checks)
     if flags["output"] == "json":
-        found = [{"name": c.name, "status": c.verdict, "message": c.message, "mend": c.mend or None} for c in checks]
-        print_json({"ok": not verdicts[Verdict.FAIL], "checks": found})
+        found = [{"name": c.name, "status": c.grade, "message": c.message, "mend": c.mend or None} for c in checks]
+        print_json({"ok": not grades[Grade.FAIL], "checks": found})
     else:
         screen = Screen()
         for check in checks:
             mend = check.mend and f"To mend: {check.mend}"
-            screen.sections({check.verdict: [f"{check.name}: {check.message}", mend]}, width=6)
+            screen.sections({check.grade: [f"{check.name}: {check.message}", mend]}, width=6)
         screen.say()
-        screen.say(f"{count(verdicts[Verdict.FAIL], 'failure')}, {count(verdicts[Verdict.WARN], 'warning')}.")
-    return Exit.COULD_NOT_START if verdicts[Verdict.FAIL] else Exit.SETTLED
+        screen.say(f"{count(grades[Grade.FAIL], 'failure')}, {count(grades[Grade.WARN], 'warning')}.")
+    return Exit.COULD_NOT_START if grades[Grade.FAIL] else Exit.SETTLED

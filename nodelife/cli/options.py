@@ -9,8 +9,7 @@ import click
 from click.core import ParameterSource
 
 from nodelife.cli import values
-from nodelife.cli.command import Decorator, flag, switch, together
-from nodelife.cli.loading import finish_loading
+from nodelife.cli.command import Decorator, finish_loading, flag, switch, together
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.selector import Selector
 from nodelife.core.text import format_duration
@@ -26,8 +25,12 @@ Flags = Mapping[str, Any]
 _DEFAULT = Policy()
 
 
-def _wait(name: str, default: float, help: str, least: float = 0) -> Decorator:
-    return flag(name, type=values.duration(least), default=format_duration(default), help=help)
+def _wait(name: str, default: float | None, help: str, least: float = 0) -> Decorator:
+    return flag(name, type=values.duration(least), default=default and format_duration(default), help=help)
+
+
+def _name(name: str, default: str | None, help: str) -> Decorator:
+    return flag(name, type=values.OBJECT_NAME, default=default, help=help)
 
 
 cluster_flags = together(
@@ -53,21 +56,17 @@ connection_flags = together(
 selection_flags = together(
     flag("--node-selector", type=values.SELECTOR, help="Act only on the Nodes with these labels."),
     switch("--bind-by-uuid", "Find the machines of Nodes without an Azure providerID by their systemUUID."),
-    flag(
-        "--pause-namespace",
-        type=values.OBJECT_NAME,
-        help="Obey nodelife.io/paused on this Namespace too, besides kube-system.",
-    ),
+    _name("--pause-namespace", None, "Obey nodelife.io/paused on this Namespace too, besides kube-system."),
 )
 
 policy_flags = together(
     selection_flags,
     _wait("--silence", _DEFAULT.silence, "A Node is silent once its Lease has not changed for this long.", least=1),
     _wait("--confirm-after", _DEFAULT.confirm_after, "Wait this long before asking Azure a second time."),
-    flag(
+    _wait(
         "--min-node-age",
-        type=values.duration(),
-        help=f"Leave younger Nodes alone. Default: as in azure.json, or {format_duration(_DEFAULT.min_node_age)}.",
+        None,
+        f"Leave younger Nodes alone. Default: as in azure.json, or {format_duration(_DEFAULT.min_node_age)}.",
     ),
     _wait(
         "--unwitnessed-wait",
@@ -92,23 +91,17 @@ policy_flags = together(
         metavar="N",
         help="Taint, release or delete at most N Nodes an hour.",
     ),
-    flag(
-        "--cache-ttl",
-        type=values.duration(1),
-        help="How long Azure's lists of machines are cached. Default: as in azure.json, or 10m.",
-    ),
-    flag(
+    _wait("--cache-ttl", None, "How long Azure's lists of machines are cached. Default: as in azure.json, or 10m.", 1),
+    _wait(
         "--cache-jitter",
-        type=values.duration(),
-        help="How much sooner a cached list may expire. Default: as in azure.json, or a tenth of the TTL.",
+        None,
+        "How much sooner a cached list may expire. Default: as in azure.json, or a tenth of the TTL.",
     ),
 )
 
 lease_flags = together(
-    flag(
-        "--leader-elect-namespace", type=values.OBJECT_NAME, default="kube-system", help="The leader Lease's namespace."
-    ),
-    flag("--leader-elect-name", type=values.OBJECT_NAME, default="nodelife", help="The leader Lease's name."),
+    _name("--leader-elect-namespace", "kube-system", "The leader Lease's namespace."),
+    _name("--leader-elect-name", "nodelife", "The leader Lease's name."),
 )
 
 election_flags = together(
@@ -131,6 +124,9 @@ history_flags = together(
     _wait("--audit-after", AUDIT_AFTER, "Warn if a deleted Node's machine still runs this much later.", least=1),
 )
 
+listen_flag = flag(
+    "--listen", type=values.ADDRESS, help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one."
+)
 log_flags = together(
     flag("--log-format", type=click.Choice(["text", "json"]), default="text", help="The format of the log, on stderr."),
     flag(
@@ -184,11 +180,10 @@ def sources_from(flags: Flags) -> "Sources":
 
 
 def connect(flags: Flags) -> "Access":
-    sources = sources_from(flags)
     from nodelife.access import Access
 
     finish_loading()
-    return Access.open(sources)
+    return Access.open(sources_from(flags))
 
 
 def connect_to_cluster(flags: Flags) -> "KubeClient":

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nodelife.cli import options, values
-from nodelife.cli.command import Command, Exit, flag, switch
+from nodelife.cli.command import Command, Exit, complain, flag, switch
 from nodelife.cli.screen import Row, Screen, print_json, progress
 from nodelife.core.model.machine import Machine
-from nodelife.core.text import count, format_duration, printable
+from nodelife.core.text import count, format_duration
 
 if TYPE_CHECKING:
     from nodelife.orphans.find import Survey
-    from nodelife.orphans.remove import OrphanRemoval, Plan
+    from nodelife.orphans.remove import OrphanRemoval, RemovalPlan
     from nodelife.orphans.sparing import Orphan
 
 _NO_RECORDS = "Without records, nodelife cannot tell whether one of these is a healthy machine whose Node was deleted."
@@ -76,7 +76,7 @@ def _delete(flags: options.Flags) -> Exit:
     doomed, deleted = count(len(plan.doomed), "instance"), []
     if advice := plan.aks_advice:
         screen.say(f"Nothing was deleted: AKS does not support that through Compute. To delete {doomed}, run:")
-        click.echo(f"\n  {printable(advice.command)}\n", err=as_json)  # Not wrapped, so that it can be pasted.
+        screen.command(advice.command, indent=2)
         screen.say(advice.note)
     elif flags["dry_run"] or not plan.doomed:
         screen.say(f"Would delete {doomed}. Dry run: nothing was written." if plan.doomed else "Nothing to delete.")
@@ -86,7 +86,7 @@ def _delete(flags: options.Flags) -> Exit:
         try:
             deleted = _carry_out(removal, plan, force=flags["force"] or access.azure.config.force_delete)
         except ScaleInFailed as failure:
-            click.echo(f"nodelife: {printable(str(failure))}", err=True)
+            complain(failure)
             return Exit.UNDECIDED
         changed = len(plan.doomed) - len(deleted)
         screen.say(f"Deleted {count(len(deleted), 'instance')}." + f" {changed} no longer qualified." * bool(changed))
@@ -96,14 +96,14 @@ def _delete(flags: options.Flags) -> Exit:
     return Exit.COULD_NOT_START if advice and not flags["dry_run"] else Exit.SETTLED
 
 
-def _carry_out(removal: "OrphanRemoval", plan: "Plan", *, force: bool) -> list[Machine]:
+def _carry_out(removal: "OrphanRemoval", plan: "RemovalPlan", *, force: bool) -> list[Machine]:
     try:
         with progress("Taking the resource lock") as shown:
             return removal.carry_out(plan, shown.tell, force=force)
     except KeyboardInterrupt:
         if removal.requested:
             names = ", ".join(machine.id.name for machine in removal.requested)
-            click.echo(f"nodelife: Azure may go on deleting the instances {names}.", err=True)
+            complain(f"Azure may go on deleting the instances {names}.")
         raise
 
 

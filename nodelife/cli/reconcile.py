@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nodelife.cli import options, values
-from nodelife.cli.command import Command, Exit, flag, on_termination, switch
+from nodelife.cli.command import Command, Exit, complain, flag, on_termination, switch
 from nodelife.cli.outcomes import outcome_json
 from nodelife.cli.screen import Row, Screen, print_json, progress
 from nodelife.core.model.reasons import Reason
-from nodelife.core.text import count, printable
+from nodelife.core.text import count
 
 if TYPE_CHECKING:
     from nodelife.runtime.one_shot import Outcome
@@ -58,7 +58,7 @@ def reconcile(**flags: Any) -> Exit:
     else:
         _print_table(outcomes, dry_run=flags["dry_run"], keeps_records=keeper is not None)
     if one_shot.lost_cluster:
-        click.echo(f"nodelife: {printable(str(one_shot.lost_cluster))}", err=True)
+        complain(one_shot.lost_cluster)
         return Exit.UNDECIDED
     return Exit.SETTLED if all(outcome.settled for outcome in outcomes) else Exit.UNDECIDED
 

@@ -14,7 +14,7 @@ from nodelife.history.causes import describe_cause
 from nodelife.history.restorable import cautions, kubelet_restart
 
 if TYPE_CHECKING:
-    from nodelife.history.restore import Plan
+    from nodelife.history.restore import RestorePlan
 
 
 @click.command(cls=Command)
@@ -58,7 +58,7 @@ def restore(node: str, **flags: Any) -> Exit:
     return Exit.UNDECIDED if missing else Exit.SETTLED
 
 
-def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str]) -> None:
+def _print_result(screen: Screen, plan: "RestorePlan", missing: dict[str, str]) -> None:
     if "heartbeat" not in missing:
         screen.say("Its kubelet is heartbeating again.", "green")
     if missing:
@@ -73,15 +73,15 @@ def _print_result(screen: Screen, plan: "Plan", missing: dict[str, str]) -> None
         screen.say(f"To undo the restore, run `kubectl delete node {plan.node.name}`.")
 
 
-def _mend(plan: "Plan", missing: dict[str, str]) -> str | None:
+def _mend(plan: "RestorePlan", missing: dict[str, str]) -> str | None:
     return kubelet_restart(plan.node, plan.machine.id) if missing.keys() & {"heartbeat", "CSINode"} else None
 
 
-def _left_out(plan: "Plan") -> list[str]:
+def _left_out(plan: "RestorePlan") -> list[str]:
     return [str(taint) for taint in plan.record.node.taints if taint not in plan.node.taints]
 
 
-def _print_plan(screen: Screen, plan: "Plan", now: float) -> None:
+def _print_plan(screen: Screen, plan: "RestorePlan", now: float) -> None:
     node, record, machine = plan.node, plan.record, plan.machine
     who = "nodelife" if record.outcome is Fate.DELETED else "someone else"
     deleted = f"{format_duration(now - record.removed_at)} ago, by {who}." if record.removed_at else "Not on record."
@@ -102,7 +102,7 @@ def _print_plan(screen: Screen, plan: "Plan", now: float) -> None:
     screen.say()
 
 
-def _as_json(plan: "Plan", missing: dict[str, str], *, created: bool) -> dict[str, object]:
+def _as_json(plan: "RestorePlan", missing: dict[str, str], *, created: bool) -> dict[str, object]:
     node = plan.node
     return {
         "name": node.name,

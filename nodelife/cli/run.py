@@ -1,18 +1,17 @@
 """`nodelife run`"""
 
-import sys
 from typing import Any
 
 import click
 
-from nodelife.cli import options, shared_policy, values
-from nodelife.cli.command import Command, flag, on_termination, run_until_stopped, switch
+from nodelife.cli import options, shared_policy
+from nodelife.cli.command import Command, on_termination, run_until_stopped, switch
 
 
 @click.command(cls=Command)
 @options.connection_flags
 @switch("--dry-run", "Decide and log, but write nothing.")
-@flag("--listen", type=values.ADDRESS, help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one.")
+@options.listen_flag
 @options.policy_flags
 @options.election_flags
 @options.history_flags
@@ -20,7 +19,6 @@ from nodelife.cli.command import Command, flag, on_termination, run_until_stoppe
 def run(**flags: Any) -> None:
     """Run the controller, as a sidecar or a Deployment."""
     run_until_stopped()
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, and it takes 6 MiB.
     from nodelife.cli.logs import configure_logs
     from nodelife.runtime.service import Service
 

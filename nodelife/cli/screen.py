@@ -117,7 +117,7 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, default=msgspec.to_builtins))
 
 
-class Progress:
+class Spinner:
     def __init__(self, status: "Status | None") -> None:
         self._status = status
 
@@ -135,16 +135,16 @@ class Progress:
 
 
 @contextmanager
-def progress(text: str) -> Iterator[Progress]:
+def progress(text: str) -> Iterator[Spinner]:
     """A spinner, on a terminal only."""
     console = _console(stderr=True)
     if not console.is_terminal or console.is_dumb_terminal:
-        yield Progress(None)
+        yield Spinner(None)
         return
     with console.status(text) as status:
         _spinners.append(status)
         try:
-            yield Progress(status)
+            yield Spinner(status)
         finally:
             _spinners.remove(status)
 

@@ -17,7 +17,7 @@ from nodelife.history.record import names_in
 
 if TYPE_CHECKING:
     from nodelife.reports.controller_state import BrakeState
-    from nodelife.reports.status import NodeStatus, Status
+    from nodelife.reports.status import ClusterStatus, NodeStatus
 
 _POOL_COLUMNS = ("POOL", "NODES", "HEARTBEATING", "SILENT", "GONE", "STOPPED", "SKIPPED", "UNRESPONSIVE", "KNOCKS")
 _FEWEST_IN_A_GROUP = 4
@@ -89,7 +89,7 @@ def _about_brakes(brakes: "BrakeState") -> list[str]:
     return lines
 
 
-def _print_leftovers(screen: Screen, report: "Status", marked: list[str]) -> None:
+def _print_leftovers(screen: Screen, report: "ClusterStatus", marked: list[str]) -> None:
     from nodelife.kube.replicas import LEFT_MARKS
 
     if wrong := report.wrong_deletions:
@@ -118,7 +118,7 @@ def _node_json(node: "NodeStatus") -> dict[str, object]:
     }
 
 
-def _print_tables(screen: Screen, report: "Status", *, every_node: bool, wide: bool) -> None:
+def _print_tables(screen: Screen, report: "ClusterStatus", *, every_node: bool, wide: bool) -> None:
     pools = [Row(["" if value is None else str(value) for value in astuple(pool)]) for pool in report.pools]
     screen.table(_POOL_COLUMNS, pools)
     screen.say()

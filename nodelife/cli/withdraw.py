@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from nodelife.cli import options
-from nodelife.cli.command import Command, Exit, switch
+from nodelife.cli.command import Command, Exit, complain, switch
 from nodelife.core.model.node import LEAVING
 from nodelife.core.text import count, printable
 
@@ -20,16 +20,13 @@ def withdraw(**flags: Any) -> Exit:
     Run it after an uninstall; `helm uninstall` does that for you. It also deletes the leader Lease. Records stay.
     """
     from nodelife.kube import withdrawal
-    from nodelife.kube.client import KubeClient
-    from nodelife.kube.config import KubeSource
 
-    client = KubeClient(KubeSource(flags["kubeconfig"], flags["context"]))
-    lease = flags["leader_elect_namespace"], flags["leader_elect_name"]
+    client, lease = options.connect_to_cluster(flags), options.lease_from(flags)
     done = failed = 0
     for node, failure in withdrawal.withdraw(client, lease, dry_run=flags["dry_run"]):
         if failure:
             failed += 1
-            click.echo(printable(f"nodelife: {node.name}: {failure}"), err=True)
+            complain(f"{node.name}: {failure}")
         else:
             done += 1
             taints = (*node.our_taints, LEAVING) if LEAVING in node.taints else node.our_taints

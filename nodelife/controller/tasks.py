@@ -28,7 +28,7 @@ _WIDTHS, _USUAL_WIDTH = {CLUSTER_READS: 24, NODE_WRITES: 24, DRAINS: 24, PROOFS:
 
 _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
-Action = Callable[[], object]
+Callback = Callable[[], object]
 
 
 _Resume = Callable[..., object]  # Takes the value of the task's `yield`, or else None and an error.
@@ -85,24 +85,24 @@ def together(tasks: Iterable[Task[None]]) -> Task[None]:
 @dataclass(slots=True)
 class _Lane:
     running: int = 0
-    queued: deque[Action] = field(default_factory=deque)
+    queued: deque[Callback] = field(default_factory=deque)
 
 
 class Tasks:
     """Only `post` and `wake` may be called from other threads. An error in any task comes out of `run_pending`."""
 
-    def __init__(self, submit: Callable[[str, Action], object], clock: Callable[[], float]) -> None:
+    def __init__(self, submit: Callable[[str, Callback], object], clock: Callable[[], float]) -> None:
         self._submit, self.clock = submit, clock
         self.describe_fault: Callable[[Exception], str] = repr
-        self._inbox: deque[Action] = deque()
+        self._inbox: deque[Callback] = deque()
         self._woken = threading.Event()
         self._lanes: dict[str, _Lane] = {}
         self._sleepers: list[tuple[float, int, _Resume]] = []
         self._order = itertools.count()
 
-    def post(self, action: Action, *, urgent: bool = True) -> None:
-        """Actions run in the order posted. One that is not urgent waits for the loop's next turn."""
-        self._inbox.append(action)
+    def post(self, callback: Callback, *, urgent: bool = True) -> None:
+        """Callbacks run in the order posted. One that is not urgent waits for the loop's next turn."""
+        self._inbox.append(callback)
         if urgent:
             self.wake()
 
@@ -122,7 +122,7 @@ class Tasks:
     def next_due(self) -> float:
         return self._sleepers[0][0] if self._sleepers else math.inf
 
-    def spawn(self, task: Task[None], done: Action = lambda: None) -> None:
+    def spawn(self, task: Task[None], done: Callback = lambda: None) -> None:
         self._advance(task, done)
 
     def ask_azure(self, lane: str, read: Callable[[], _Result]) -> Task[_Result | Unknown]:
@@ -141,7 +141,7 @@ class Tasks:
         except Exception as error:
             raise KubeError(self.describe_fault(error)) from None
 
-    def _advance(self, task: Task[None], done: Action, value: object = None, error: Exception | None = None) -> None:
+    def _advance(self, task: Task[None], done: Callback, value: object = None, error: Exception | None = None) -> None:
         try:
             wait = task.throw(error) if error else task.send(value)
         except StopIteration:
@@ -151,7 +151,7 @@ class Tasks:
         else:
             done()
 
-    def _enqueue(self, lane: str, call: Action) -> None:
+    def _enqueue(self, lane: str, call: Callback) -> None:
         self._lanes.setdefault(lane, _Lane()).queued.append(call)
         self._fill(lane)
 
@@ -163,14 +163,14 @@ class Tasks:
         if not lane.running:
             del self._lanes[name]
 
-    def _call(self, lane: str, work: Action, resume: _Resume) -> None:
+    def _call(self, lane: str, work: Callback, resume: _Resume) -> None:
         try:
             outcome = partial(resume, work())
         except Exception as error:
             outcome = partial(resume, None, error)
         self.post(partial(self._returned, lane, outcome))
 
-    def _returned(self, lane: str, outcome: Action) -> None:
+    def _returned(self, lane: str, outcome: Callback) -> None:
         self._lanes[lane].running -= 1
         self._fill(lane)
         outcome()

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Verdict(StrEnum):
+class Grade(StrEnum):
     OK = "ok"
     WARN = "warn"
     FAIL = "fail"
@@ -11,6 +11,6 @@ class Verdict(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Check:
     name: str
-    verdict: Verdict
+    grade: Grade
     message: str
     mend: str = ""

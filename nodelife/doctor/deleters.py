@@ -1,4 +1,4 @@
-"""Finds out whether the cloud-controller-manager deletes Nodes, and whether nodelife does."""
+"""Says who deletes the Nodes of missing machines now: the cloud-controller-manager, nodelife, both or neither."""
 
 import contextlib
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from nodelife.core.text import excerpt
+from nodelife.doctor.checks import Check, Grade
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
@@ -15,11 +16,13 @@ from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
 from nodelife.kube.programs import Program, programs_in, programs_labelled
 from nodelife.kube.shapes import lock_from
 
-LIFECYCLE = "cloud-node-lifecycle"
-_LIFECYCLE_NAMES = (LIFECYCLE, f"{LIFECYCLE}-controller")
+_LIFECYCLE = "cloud-node-lifecycle"
+_LIFECYCLE_NAMES = (_LIFECYCLE, f"{_LIFECYCLE}-controller")
 _MANAGER = "cloud-controller-manager"
 _OUR_PODS = "app.kubernetes.io/name in (nodelife,nodelife-once)"
 _LEASE_GRACE = 40.0  # For a holder whose clock is behind.
+_RISK = "deletes a Node on one 404, and nodelife's safeguards cannot stop it."
+_GO_LIVE = "Take nodelife live: dryRun=false in the chart, or the component `live` with Kustomize."
 _RECENT_JOB = 3600.0  # A `reconcile` that ended this recently stands for its CronJob.
 
 
@@ -45,10 +48,10 @@ def find_deleters(kube: KubeClient, lease: tuple[str, str]) -> tuple[Deleter, De
     return _cloud_controller(kube, programs), _nodelife(kube, lease, programs, saw_pods=answered > 0)
 
 
-def without_lifecycle(controllers: tuple[str, ...]) -> str:
+def _without_lifecycle(controllers: tuple[str, ...]) -> str:
     """The flag that turns the lifecycle controller off, and leaves every other as it is."""
     others = [name for name in controllers if name not in _LIFECYCLE_NAMES]
-    return f"--controllers={','.join([*others, f'-{LIFECYCLE}'])}"
+    return f"--controllers={','.join([*others, f'-{_LIFECYCLE}'])}"
 
 
 def _cloud_controller(kube: KubeClient, programs: list[Program]) -> Deleter:
@@ -120,3 +123,35 @@ def _runs_lifecycle(controllers: tuple[str, ...]) -> bool:
 def _holder(kube: KubeClient, namespace: str, name: str) -> str:
     lease = lock_from(LeaseStore(kube, namespace, name).read())
     return excerpt(lease.holder, 80) if lease.is_held(kube.cluster_time() - _LEASE_GRACE) else ""
+
+
+def check_deleters(theirs: Deleter, ours: Deleter) -> Check:
+    facts = f"The {_MANAGER} {theirs.because}. nodelife {ours.because}."
+    if theirs.deletes is not False:
+        if theirs.deletes:
+            headline = "BOTH delete Nodes now" if ours.deletes else f"The {_MANAGER} deletes Nodes now"
+        else:
+            headline = "BOTH may be deleting Nodes now" if ours.deletes else f"The {_MANAGER} may be deleting Nodes now"
+        risk = f"That controller {_RISK}" if theirs.deletes else f"Unless its lifecycle controller is off, it {_RISK}"
+        return Check(_MANAGER, Grade.WARN, f"{headline}. {facts} {risk}", _turn_off(theirs, ours))
+    if ours.deletes:
+        return Check(_MANAGER, Grade.OK, f"Only nodelife deletes Nodes now. {facts}")
+    if not (theirs.is_present or ours.is_present):
+        return Check(_MANAGER, Grade.OK, f"Once it is live, only nodelife's safeguards decide about deletions. {facts}")
+    headline = "NEITHER deletes Nodes now" if ours.deletes is False else "NEITHER may be deleting Nodes now"
+    message = f"{headline}, so the Nodes of deleted machines stay. {facts}"
+    mend = f"{_GO_LIVE} Or take -{_LIFECYCLE} out of --controllers." if theirs.is_present else _GO_LIVE
+    # It is certain only where both were seen. A nodelife that was not found may run where we cannot look.
+    return Check(_MANAGER, Grade.FAIL if theirs.is_present and ours.is_present else Grade.WARN, message, mend)
+
+
+def _turn_off(theirs: Deleter, ours: Deleter) -> str:
+    when = "To leave it to nodelife" if ours.deletes else "Once nodelife is live"
+    if theirs.controllers:
+        return (
+            f"{when}, give the {_MANAGER} {excerpt(_without_lifecycle(theirs.controllers), 600)} in place of its own."
+        )
+    return (
+        f"{when}, add -{_LIFECYCLE} to the end of the {_MANAGER}'s --controllers, after a comma, and keep all that is "
+        "there. AKS does not allow that: there nodelife works beside it."
+    )

@@ -12,9 +12,8 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.model.node import PAUSED_ANNOTATION, USUAL_LEASE_SECONDS, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count, excerpt, parse_timestamp
-from nodelife.doctor.checks import Check, Verdict
-from nodelife.doctor.deleter_check import check_deleters
-from nodelife.doctor.deleters import find_deleters
+from nodelife.doctor.checks import Check, Grade
+from nodelife.doctor.deleters import check_deleters, find_deleters
 from nodelife.doctor.groups import check_binding, check_groups
 from nodelife.doctor.knocks import check_knocks
 from nodelife.doctor.notices import check_notices
@@ -37,10 +36,10 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
     try:
         kube = KubeClient(sources.kube)
         kube.call("GET", "/api", Shape)
-        yield Check("cluster", Verdict.OK, f"Reached {kube.host} with {sources.kube}.")
+        yield Check("cluster", Grade.OK, f"Reached {kube.host} with {sources.kube}.")
     except NodelifeError as error:
         kube = None
-        yield Check("cluster", Verdict.FAIL, str(error), "Pass a working --kubeconfig, and --context if need be.")
+        yield Check("cluster", Grade.FAIL, str(error), "Pass a working --kubeconfig, and --context if need be.")
     checks, azure = _sign_in(sources, kube) if kube or not sources.secret else ([], None)
     yield from checks
     if kube is None:
@@ -53,7 +52,7 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
             yield from check_records(kube)
         nodes, stamps = list(NODES.read(kube)[0].values()), HEARTBEATS.read(kube)[0]
     except KubeError as error:
-        yield Check("nodes", Verdict.FAIL, str(error), "Grant the permissions that the chart and the manifests do.")
+        yield Check("nodes", Grade.FAIL, str(error), "Grant the permissions that the chart and the manifests do.")
         return
     yield _check_skipped(nodes, policy)
     if Need.ACTING in needs and Permission(Need.ACTING, "patch", "nodes") not in missing:
@@ -65,7 +64,7 @@ def examine(sources: Sources, policy: Policy, needs: Collection[Need], lease: tu
     yield from check_knocks(nodes, heartbeating, policy)
     judged = [node for node in nodes if not eligibility_of(node, replace(policy, own_node="")).skip]
     for check in check_notices(judged, lambda node: pool_of(node, policy).lower()):
-        yield check if policy.drain else replace(check, verdict=Verdict.OK, mend="")
+        yield check if policy.drain else replace(check, grade=Grade.OK, mend="")
     if azure:
         yield from dict.fromkeys(check_groups(azure.compute, nodes, heartbeating, policy, now))
         if policy.bind_by_uuid:
@@ -78,11 +77,11 @@ def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], Az
     try:
         azure = AzureAccess(sources, kube)
     except NodelifeError as error:
-        return [Check("configuration", Verdict.FAIL, str(error), _MEND_CONFIGURATION)], None
+        return [Check("configuration", Grade.FAIL, str(error), _MEND_CONFIGURATION)], None
     connection = azure.connection.current
     zone = f" The edge zone is {excerpt(azure.config.edge_zone)}." if azure.config.edge_zone else ""
     message = f"Read {azure.config.source}. The identity is the {connection.identity.description.removeprefix('the ')}."
-    checks = [Check("configuration", Verdict.OK, message + zone)]
+    checks = [Check("configuration", Grade.OK, message + zone)]
     try:
         connection.sign_in()
     except NodelifeError as error:
@@ -90,9 +89,9 @@ def _sign_in(sources: Sources, kube: KubeClient | None) -> tuple[list[Check], Az
         if isinstance(error, NoReply):
             mend = "Install the Azure CLI, and run `az login`." if sources.azure_cli else _MEND_SIGN_IN
             mend = _MEND_NETWORK if str(error).startswith("Cannot reach") else mend
-        return [*checks, Check("sign-in", Verdict.FAIL, f"{str(error).rstrip('.')}.", mend)], None
+        return [*checks, Check("sign-in", Grade.FAIL, f"{str(error).rstrip('.')}.", mend)], None
     cloud = connection.cloud()
-    return [*checks, Check("sign-in", Verdict.OK, f"Got a token for {cloud.name} at {cloud.endpoint}.")], azure
+    return [*checks, Check("sign-in", Grade.OK, f"Got a token for {cloud.name} at {cloud.endpoint}.")], azure
 
 
 def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
@@ -100,8 +99,8 @@ def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
     why = f": {', '.join(f'{number} {reason}' for reason, number in reasons.most_common())}" if reasons else ""
     message = f"{count(len(nodes), 'Node')}, {reasons.total()} skipped{why}."
     if reasons.total() < len(nodes) or policy.bind_by_uuid:
-        return Check("nodes", Verdict.OK, message)
-    return Check("nodes", Verdict.WARN, message, "Nothing is judged. With no Azure cloud provider, use --bind-by-uuid.")
+        return Check("nodes", Grade.OK, message)
+    return Check("nodes", Grade.WARN, message, "Nothing is judged. With no Azure cloud provider, use --bind-by-uuid.")
 
 
 def _check_brakes(kube: KubeClient, policy: Policy) -> Iterator[Check]:
@@ -109,7 +108,7 @@ def _check_brakes(kube: KubeClient, policy: Policy) -> Iterator[Check]:
     with contextlib.suppress(KubeError):  # The missing permission has been named.
         for name in sorted(reader.paused()):
             mend = f"kubectl annotate namespace {name} {PAUSED_ANNOTATION}- (or `kubectl label`, if it is a label)"
-            yield Check("brakes", Verdict.WARN, f"The {name} Namespace has {PAUSED_ANNOTATION}, {held}.", mend)
+            yield Check("brakes", Grade.WARN, f"The {name} Namespace has {PAUSED_ANNOTATION}, {held}.", mend)
         if (lock := reader.lock()).blocks(kube.cluster_time()):
             message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, {held}."
-            yield Check("brakes", Verdict.WARN, message, "Wait until it lets go.")
+            yield Check("brakes", Grade.WARN, message, "Wait until it lets go.")

@@ -16,7 +16,7 @@ from nodelife.core.model.node import Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.text import count
 from nodelife.doctor.absence import check_absence, check_role_scope
-from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Grade
 from nodelife.doctor.ids import Member, check_ids
 
 _TRIED = 3
@@ -67,18 +67,18 @@ def check_binding(azure: AzureAccess, nodes: list[Node], policy: Policy) -> Chec
     try:
         group = azure.config.home_scope("--bind-by-uuid")
     except ConfigError as error:
-        return Check("binding", Verdict.FAIL, str(error), "Set both to where the machines are.")
+        return Check("binding", Grade.FAIL, str(error), "Set both to where the machines are.")
     azure.compute.requester.forgive()
     if isinstance(machines := group_machines(azure.compute, azure.cache, group), Unknown):
         mend = f"Check subscriptionId and resourceGroup, and give the identity the reader role on {group.group_id}."
-        return Check("binding", Verdict.FAIL, machines.message, mend)
+        return Check("binding", Grade.FAIL, machines.message, mend)
     vm_ids = {machine.vm_id for machine in machines}
     unbound = [node for node in nodes if eligibility_of(node, policy).may_bind]
     matched = sum(bool(vm_ids & vm_ids_for(node.system_uuid)) for node in unbound)
     message = f"{matched} of {count(len(unbound), 'unbound Node')} match a machine in group {group.group}."
     if matched == len(unbound):
-        return Check("binding", Verdict.OK, message)
-    return Check("binding", Verdict.WARN, message, "If the others run in Azure, check resourceGroup and the role.")
+        return Check("binding", Grade.OK, message)
+    return Check("binding", Grade.WARN, message, "If the others run in Azure, check resourceGroup and the role.")
 
 
 def _check_group(
@@ -86,7 +86,7 @@ def _check_group(
 ) -> Iterator[Check]:
     name = f"group {group.group}"
     if not alive:
-        yield Check(name, Verdict.WARN, "No Node in it is heartbeating, so there is no machine to try.")
+        yield Check(name, Grade.WARN, "No Node in it is heartbeating, so there is no machine to try.")
     for in_scale_set in (True, False):
         alike = [id_ for id_ in alive if (id_.scope.scale_set is not None) == in_scale_set]
         one_of_each_scope = {id_.scope: id_ for id_ in reversed(alike)}.values()  # A whole pool's IDs may be wrong.
@@ -108,24 +108,24 @@ def _check_reads(
     actions = _SCALE_SET_READS if scope.scale_set else "Microsoft.Compute/virtualMachines/read"
     grant = f"Give the identity {actions} (the Reader role has it) on the subscription, or on {scope.group_id}."
     if isinstance(answer, Exists):
-        yield Check(name, Verdict.OK, f"{machine_id} can be read by its ID.")
+        yield Check(name, Grade.OK, f"{machine_id} can be read by its ID.")
     elif isinstance(answer, Gone):
         message = f"{machine_id} is denied with {answer.read.status} {answer.read.code}, but its Node is heartbeating."
-        yield Check(name, Verdict.FAIL, message, _MEND_DENIAL)
+        yield Check(name, Grade.FAIL, message, _MEND_DENIAL)
         return
     else:
-        yield Check(name, Verdict.FAIL, answer.message, _mend(answer, grant))
+        yield Check(name, Grade.FAIL, answer.message, _mend(answer, grant))
         if not answer.read or answer.read.status != 403:
             return
     compute.requester.forgive()
     listing = patiently(compute.list_machines, scope)
     if isinstance(listing, Unknown):
-        yield Check(name, Verdict.FAIL, f"Cannot list {scope}. {listing.message}", _mend(listing, grant))
+        yield Check(name, Grade.FAIL, f"Cannot list {scope}. {listing.message}", _mend(listing, grant))
     elif machine_id not in listing.machines:
-        yield Check(name, Verdict.FAIL, f"The list of {scope} lacks it. A missing role can give an empty list.", grant)
+        yield Check(name, Grade.FAIL, f"The list of {scope} lacks it. A missing role can give an empty list.", grant)
     else:
         listings[scope] = listing
-        yield Check(name, Verdict.OK, f"The list of {scope} has it.")
+        yield Check(name, Grade.OK, f"The list of {scope} has it.")
 
 
 def _mend(answer: Unknown, grant: str) -> str:

@@ -10,7 +10,7 @@ from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import IGNORE_MARK, Node
 from nodelife.core.text import count, name_some
-from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Grade
 
 Member = tuple[Node, MachineId]
 
@@ -52,13 +52,13 @@ def check_ids(compute: Compute, members: Sequence[Member], at_hand: Mapping[Scop
     for finding, names in found.items():
         if names:
             message = f"{finding.format(count(len(names), 'heartbeating Node'))}: {name_some(names, _MOST_NAMED)}."
-            yield Check(_NAME, Verdict.WARN, message, _CHECK_AGAIN * (finding is _MISSING) + _MEND)
+            yield Check(_NAME, Grade.WARN, message, _CHECK_AGAIN * (finding is _MISSING) + _MEND)
     if unchecked:
         failures = (answer.message for answer in (*answers.values(), *lists) if isinstance(answer, Unknown))
         cause = next(failures, "Azure's lists lack them, and they are too many to read one by one.")
-        yield Check(_NAME, Verdict.WARN, f"Could not check {name_some(unchecked, _MOST_NAMED)}. {cause}")
+        yield Check(_NAME, Grade.WARN, f"Could not check {name_some(unchecked, _MOST_NAMED)}. {cause}")
     elif not any(found.values()):
-        yield Check(_NAME, Verdict.OK, f"Azure shows the machines of {count(len(members), 'heartbeating Node')}.")
+        yield Check(_NAME, Grade.OK, f"Azure shows the machines of {count(len(members), 'heartbeating Node')}.")
 
 
 def _other_machine(node: Node, machine_id: MachineId, by_vm_id: Mapping[str, Machine]) -> Machine | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from nodelife.core.model.node import AGENT_CONDITION, NOTICE_CONDITIONS, Node
 from nodelife.core.text import count, excerpt
-from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Grade
 
 _AKS_LABEL = "kubernetes.azure.com/cluster"
 _MEND_AKS = "AKS's node problem detector writes these conditions. Check that it runs on the pool's machines."
@@ -32,9 +32,9 @@ def _check_pool(pool: str, nodes: list[Node]) -> Check:
     )
     deaf = [node for node, found in zip(nodes, sources, strict=True) if not found]
     if not deaf:
-        return Check("notices", Verdict.OK, f"{pool}: notices would come from {named}.")
+        return Check("notices", Grade.OK, f"{pool}: notices would come from {named}.")
     others = f" For the others they would come from {named}." if named else ""
     message = f"{pool}: no notice would come for {len(deaf)} of {count(len(nodes), 'Node')}, so no drain.{others}"
     if any(node.notice_conditions for node in deaf):
-        return Check("notices", Verdict.WARN, f"{message} A condition is Unknown.", _MEND_UNKNOWN)
-    return Check("notices", Verdict.WARN, message, _MEND_AKS if _AKS_LABEL in deaf[0].labels else _MEND_MISSING)
+        return Check("notices", Grade.WARN, f"{message} A condition is Unknown.", _MEND_UNKNOWN)
+    return Check("notices", Grade.WARN, message, _MEND_AKS if _AKS_LABEL in deaf[0].labels else _MEND_MISSING)

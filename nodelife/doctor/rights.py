@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from nodelife.core.eligibility import eligibility_of
 from nodelife.core.model.node import LEAVING, OUT_OF_SERVICE, SHUTDOWN, Edit, Node, cordon, retaint
 from nodelife.core.model.policy import Policy
-from nodelife.doctor.checks import Check, Verdict
+from nodelife.doctor.checks import Check, Grade
 from nodelife.history.store import RECORDS
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, attempts
 from nodelife.kube.permissions import Need, Permission
-from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 
@@ -38,14 +37,14 @@ def check_rights(wanted: Sequence[Permission], missing: Collection[Permission], 
         alike = [permission for permission in wanted if (permission.need, permission.subject) == (need, subject)]
         verbs = ", ".join(permission.verb for permission in alike if permission in missing)
         if not verbs:
-            yield Check("permission", Verdict.OK, f"May {', '.join(p.verb for p in alike)} {subject}.")
+            yield Check("permission", Grade.OK, f"May {', '.join(p.verb for p in alike)} {subject}.")
         elif need is Need.EXPLAINING and not policy.release:
-            yield Check("permission", Verdict.OK, f"With --no-release, only `nodelife explain` would list {subject}.")
+            yield Check("permission", Grade.OK, f"With --no-release, only `nodelife explain` would list {subject}.")
         else:
             lost = _LOST_BY_RESOURCE.get((need, alike[0].resource), need.value)
             mend = f"Grant {verbs} on {subject}, as this version's chart and manifests do.{_WAYS_OUT.get(need, '')}"
-            verdict = Verdict.WARN if need is Need.EXPLAINING else Verdict.FAIL
-            yield Check("permission", verdict, f"May not {verbs} {subject}, so {lost}.", mend)
+            grade = Grade.WARN if need is Need.EXPLAINING else Grade.FAIL
+            yield Check("permission", grade, f"May not {verbs} {subject}, so {lost}.", mend)
 
 
 def check_records(kube: KubeClient) -> Iterator[Check]:
@@ -54,11 +53,11 @@ def check_records(kube: KubeClient) -> Iterator[Check]:
     except KubeError as error:
         if error.status == 404:
             mend = "Apply manifests/history/crd.yaml, or set history.installCRD=true in the chart."
-            yield Check("history", Verdict.FAIL, "The NodeRecord CRD is not installed, so no record is kept.", mend)
+            yield Check("history", Grade.FAIL, "The NodeRecord CRD is not installed, so no record is kept.", mend)
         else:
-            yield Check("history", Verdict.WARN, f"Cannot tell whether the NodeRecord CRD is installed. {error}")
+            yield Check("history", Grade.WARN, f"Cannot tell whether the NodeRecord CRD is installed. {error}")
     else:
-        yield Check("history", Verdict.OK, "The NodeRecord CRD is installed.")
+        yield Check("history", Grade.OK, "The NodeRecord CRD is installed.")
 
 
 def check_edits(kube: KubeClient, nodes: Sequence[Node], policy: Policy) -> Iterator[Check]:
@@ -79,14 +78,14 @@ def check_edits(kube: KubeClient, nodes: Sequence[Node], policy: Policy) -> Iter
         try:
             if refusal := _refusal_of(kube, node, edit):
                 message = f"A policy refuses our {what} ({tried}), so {lost}. {refusal}"
-                yield Check("admission", Verdict.FAIL, message, _MEND_POLICY)
+                yield Check("admission", Grade.FAIL, message, _MEND_POLICY)
             else:
                 allowed.append(what)
         except KubeError as error:
-            yield Check("admission", Verdict.WARN, f"Cannot tell if a policy refuses our {what} ({tried}). {error}")
+            yield Check("admission", Grade.WARN, f"Cannot tell if a policy refuses our {what} ({tried}). {error}")
             return
     if allowed:
-        yield Check("admission", Verdict.OK, f"No policy refuses this identity our {' or '.join(allowed)} ({tried}).")
+        yield Check("admission", Grade.OK, f"No policy refuses this identity our {' or '.join(allowed)} ({tried}).")
 
 
 def _refusal_of(kube: KubeClient, node: Node, edit: Callable[[Node], Edit]) -> KubeError | None:

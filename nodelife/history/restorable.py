@@ -1,11 +1,11 @@
 """Whether a deleted Node may be made again, and as what. This neither reads nor writes."""
 
 import ipaddress
-import shlex
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from nodelife.azure.commands import az_on_machine
 from nodelife.core.model.answers import Exists, Gone
 from nodelife.core.model.ids import MachineId, machine_named
 from nodelife.core.model.machine import vm_ids_for
@@ -109,11 +109,7 @@ def kubelet_restart(node: Snapshot, machine_id: MachineId) -> str:
             script = f"systemctl restart {server if is_server else f'{distribution}-agent'}"
     if node.labels.get("kubernetes.io/os") == "windows":
         shell, script = "RunPowerShellScript", f"Restart-Service -Force {'rke2' if 'rke2' in script else 'kubelet'}"
-    scope = machine_id.scope
-    which = [scope.scale_set, "--instance-id", machine_id.name] if scope.scale_set else [machine_id.name]
-    where = ["--subscription", scope.subscription, "--resource-group", scope.group, "--name", *which]
-    kind = "vmss" if scope.scale_set else "vm"
-    return shlex.join(["az", kind, "run-command", "invoke", *where, "--command-id", shell, "--scripts", script])
+    return az_on_machine("run-command invoke", machine_id, "instance_id", command_id=shell, scripts=script)
 
 
 def _overlap(one: str, other: str) -> bool:

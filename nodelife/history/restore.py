@@ -37,7 +37,7 @@ class Refused(NodelifeError):
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RestorePlan:
     record: Record
     machine: Machine
     node: Snapshot  # As it is made again.
@@ -60,7 +60,7 @@ class _CsiNode(Shape):
     spec: _Drivers
 
 
-def plan_restore(access: Access, name: str) -> Plan:
+def plan_restore(access: Access, name: str) -> RestorePlan:
     """From the newest record of that name. Raises Refused, or another NodelifeError."""
     history = read_history(access.kube, name)
     if history.unreadable:  # It may be the newest, and an older one would bring back older labels.
@@ -70,7 +70,7 @@ def plan_restore(access: Access, name: str) -> Plan:
     return check(access, history.records[0])
 
 
-def check(access: Access, record: Record) -> Plan:
+def check(access: Access, record: Record) -> RestorePlan:
     """Reads the machine and the Nodes as they are now. Raises Refused, or another NodelifeError."""
     name, machine_id = record.node.name, record.machine_id
     nodes, _ = NODES.read(access.kube)
@@ -86,13 +86,13 @@ def check(access: Access, record: Record) -> Plan:
     if why := refusal_by_machine(record, answer) or refusal_by_cluster(record, nodes.values()):
         raise Refused(name, why)
     assert isinstance(answer, Exists)
-    return Plan(record, answer.machine, restored(record.node))
+    return RestorePlan(record, answer.machine, restored(record.node))
 
 
 class NewNode:
     """Creates the Node. Its status is the kubelet's to write. Raises NodelifeError."""
 
-    def __init__(self, client: KubeClient, plan: Plan) -> None:
+    def __init__(self, client: KubeClient, plan: RestorePlan) -> None:
         self._client, self._plan, self._node = client, plan, plan.node
         self._old_heartbeat = self._heartbeat()
         try:

@@ -13,10 +13,8 @@ from nodelife.core.rotation import Rotating
 from nodelife.deadline import move_deadline
 from nodelife.kube.config import KubeSource
 from nodelife.kube.errors import KubeError, TooLarge
-from nodelife.kube.http.endpoint import SIZE_LIMIT, Endpoint
+from nodelife.kube.http.server import SIZE_LIMIT, ApiServer
 from nodelife.kube.shapes import Page
-
-__all__ = ["KubeClient", "KubeError"]
 
 _Shape = TypeVar("_Shape")
 TIMEOUT = 10.0
@@ -29,16 +27,16 @@ class KubeClient:
     """Thread-safe."""
 
     def __init__(self, source: KubeSource) -> None:
-        self._endpoint = Rotating(source.read, Endpoint, _verify)
+        self._server = Rotating(source.read, ApiServer, _verify)
         self._cluster_minus_steady = time.time() - time.monotonic()
         self._items_that_fit: dict[str, int] = {}  # By path, going by the last page that was read.
 
     @property
     def host(self) -> str:
-        return self._endpoint.current.host
+        return self._server.current.host
 
     def reload(self) -> bool:
-        return self._endpoint.reload()
+        return self._server.reload()
 
     def cluster_time(self) -> float:
         """The API server's clock, carried forward on our monotonic one: ours may be wrong, or jump."""
@@ -77,12 +75,12 @@ class KubeClient:
 
         `opened` gets a function that ends the stream from any thread. From then on, a broken connection raises Cut.
         """
-        endpoint = self._endpoint.current
-        response = endpoint.open("GET", target, None, TIMEOUT)
+        server = self._server.current
+        response = server.open("GET", target, None, TIMEOUT)
         opened(response.shutdown)
         move_deadline(response, deadline := time.monotonic() + seconds)
         pending = bytearray()
-        with contextlib.closing(endpoint.pieces(response)) as pieces:
+        with contextlib.closing(server.pieces(response)) as pieces:
             for piece in pieces:
                 *lines, rest = piece.split(b"\n")
                 if lines and pending:
@@ -92,7 +90,7 @@ class KubeClient:
                     move_deadline(response, min(deadline, time.monotonic() + TIMEOUT) if rest else deadline)
                 pending += rest
                 if len(pending) > SIZE_LIMIT:
-                    raise endpoint.too_large()
+                    raise server.too_large()
 
     def _page(self, path: str, shape: type[_Shape], query: Mapping[str, str], most: int) -> Page[_Shape]:
         size = min(most, self._items_that_fit.get(path, most))
@@ -110,10 +108,10 @@ class KubeClient:
         return page
 
     def _exchange(self, method: str, target: str, body: object, timeout: float) -> bytearray:
-        endpoint = self._endpoint.current
-        response = endpoint.open(method, target, body, timeout)
+        server = self._server.current
+        response = server.open(method, target, body, timeout)
         self._set_clock(response.headers.get("Date"))
-        return endpoint.read(response)
+        return server.read(response)
 
     def _decode(self, body: bytearray, shape: type[_Shape]) -> _Shape:
         try:
@@ -134,5 +132,5 @@ class KubeClient:
         return [item for page in self.pages(path, shape, query, 1000) for item in page.items]
 
 
-def _verify(endpoint: Endpoint) -> None:
-    endpoint.read(endpoint.open("GET", "/api", None, TIMEOUT))
+def _verify(server: ApiServer) -> None:
+    server.read(server.open("GET", "/api", None, TIMEOUT))

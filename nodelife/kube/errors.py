@@ -1,4 +1,8 @@
-"""The ways in which a request to the API server fails."""
+"""The ways in which a request to the API server fails, and trying it again at once."""
+
+from collections.abc import Callable
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from nodelife.core.errors import NodelifeError
 
@@ -17,3 +21,9 @@ class TooLarge(KubeError):
 
 class Cut(KubeError):
     """The reply had begun, and then its connection broke or ran out of time."""
+
+
+def attempts(most: int, may_pass: Callable[[KubeError], bool] = lambda error: True) -> Retrying:
+    """The last attempt's error is raised as it is."""
+    is_worth_it = retry_if_exception(lambda error: isinstance(error, KubeError) and may_pass(error))
+    return Retrying(stop=stop_after_attempt(most), retry=is_worth_it, reraise=True)

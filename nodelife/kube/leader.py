@@ -5,9 +5,8 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, attempts
 from nodelife.kube.leases import WRITE_TIMEOUT, LeaseStore, StoredLease
-from nodelife.kube.retry import attempts
 
 LEASE_SECONDS = 15
 RENEW_DEADLINE = 10.0

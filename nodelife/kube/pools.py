@@ -23,15 +23,15 @@ COST_OF_BLINDNESS = (
 FROM_OUTSIDE = "That is usual outside the cluster, and the controller in the cluster may fare otherwise."
 
 
-class Knocks(StrEnum):
+class KnockState(StrEnum):
     WORK = "work"
     BLIND = "blind"
     UNTRIED = "untried"
     OFF = "off"
 
 
-class Reach(NamedTuple):
-    knocks: Knocks
+class PoolReach(NamedTuple):
+    knocks: KnockState
     why: str
     depends_on_place: bool = False  # From elsewhere in the network they may work.
 
@@ -44,14 +44,14 @@ def pool_of(node: Node, policy: Policy) -> str:
     return "(no Azure ID)"
 
 
-def try_knocks(nodes: Sequence[Node], heartbeating: Container[str], policy: Policy) -> dict[str, Reach]:
+def try_knocks(nodes: Sequence[Node], heartbeating: Container[str], policy: Policy) -> dict[str, PoolReach]:
     """By pool, in lower case. Skipped Nodes get no knock, and so neither does the one that nodelife runs on."""
     pools: dict[str, list[Node]] = {}
     for node in nodes:
         if not eligibility_of(node, policy).skip:
             pools.setdefault(pool_of(node, policy).lower(), []).append(node)
     if not policy.knock:
-        return dict.fromkeys(pools, Reach(Knocks.OFF, "--no-knock is set"))
+        return dict.fromkeys(pools, PoolReach(KnockState.OFF, "--no-knock is set"))
     tried = {pool: _likeliest_alive(members, heartbeating) for pool, members in pools.items()}
     endpoints = {name: endpoint for chosen in tried.values() for name, endpoint in chosen.items()}
     names = {node.name for node in nodes}
@@ -70,14 +70,16 @@ def _knock_in_batches(endpoints: Sequence[Endpoint]) -> Iterator[Reply]:
         yield from knock(endpoints[start : start + _MOST_SOCKETS])
 
 
-def _reach(members: Sequence[Node], tried: Mapping[str, Endpoint], replies: Mapping[str, Reply]) -> Reach:
+def _reach(members: Sequence[Node], tried: Mapping[str, Endpoint], replies: Mapping[str, Reply]) -> PoolReach:
     if not any(map(endpoint_of, members)):
-        return Reach(Knocks.BLIND, "no Node has an InternalIP and a kubelet port to knock at")
+        return PoolReach(KnockState.BLIND, "no Node has an InternalIP and a kubelet port to knock at")
     if not tried:
-        return Reach(Knocks.UNTRIED, "there is no heartbeating kubelet to try, so another pool's must bear witness")
+        return PoolReach(
+            KnockState.UNTRIED, "there is no heartbeating kubelet to try, so another pool's must bear witness"
+        )
     if name := next((name for name in tried if replies[name].heard is Heard.KUBELET), None):
-        return Reach(Knocks.WORK, f"the kubelet of {name} answers at {tried[name]}")
+        return PoolReach(KnockState.WORK, f"the kubelet of {name} answers at {tried[name]}")
     name = next(iter(tried))
-    return Reach(
-        Knocks.BLIND, f"no kubelet that was tried answers ({tried[name]}: {excerpt(replies[name].detail)})", True
+    return PoolReach(
+        KnockState.BLIND, f"no kubelet that was tried answers ({tried[name]}: {excerpt(replies[name].detail)})", True
     )

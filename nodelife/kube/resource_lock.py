@@ -8,9 +8,8 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.text import excerpt
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, attempts
 from nodelife.kube.leases import LeaseStore
-from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import lock_from
 
 LOCK_SECONDS = 900

@@ -11,10 +11,9 @@ from nodelife.core.text import excerpt
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES, ClusterReader
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, attempts
 from nodelife.kube.leader import RETRY_PERIOD
 from nodelife.kube.leases import LeaseStore
-from nodelife.kube.retry import attempts
 from nodelife.kube.shapes import Shape
 from nodelife.kube.writer import ClusterWriter
 

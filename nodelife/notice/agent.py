@@ -15,7 +15,7 @@ from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import NodeObject, node_from
-from nodelife.notice.mark import Progress, mark_on
+from nodelife.notice.mark import DrainState, mark_on
 from nodelife.notice.metadata import LONGEST_WAIT, MetadataError, MetadataService, Scheduled
 from nodelife.notice.reading import EventType, as_message
 from nodelife.troubles import Troubles
@@ -112,7 +112,7 @@ class Agent(Troubles):
         is_near = (notice.not_before or 0) - self._client.cluster_time() < _MARK_EXPECTED_WITHIN
         node = self._read_node(0 if is_near else _REREAD_NODE_AFTER)
         mark = mark_on(node)
-        done = Progress.DRAINED if LEAVING in node.taints else Progress.DECLINED
+        done = DrainState.DRAINED if LEAVING in node.taints else DrainState.DECLINED
         if mark and mark.is_for(notice) and mark.state is done:
             self._metadata.approve(event)
             self._approved = notice.id

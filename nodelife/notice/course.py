@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nodelife.controller.state import NodeState
 from nodelife.core.model.node import LEAVING, NOTICE_ANNOTATION, Node
 from nodelife.core.model.reasons import Reason
-from nodelife.notice.mark import Mark, Progress
+from nodelife.notice.mark import DrainState, Mark
 from nodelife.notice.plan import Plan, Step
 
 
@@ -62,7 +62,7 @@ class Course:
         mark, is_empty = self.plan.mark, self.emptying.is_empty if self.emptying else None
         if mark is None or is_empty is None:
             return mark
-        return replace(mark, state=Progress.DRAINED if is_empty else Progress.DRAINING)
+        return replace(mark, state=DrainState.DRAINED if is_empty else DrainState.DRAINING)
 
 
 def concerns_the_drain(node: Node) -> bool:

@@ -6,7 +6,7 @@ from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
 from nodelife.kube.workloads import budgets_of, pods_on
 from nodelife.notice import pods
-from nodelife.notice.mark import Mark, Progress, mark_on
+from nodelife.notice.mark import DrainState, Mark, mark_on
 from nodelife.notice.plan import plan
 from nodelife.notice.reading import EventType, Notice, notices_of
 from nodelife.notice.wording import describe_blocked, describe_yielding
@@ -19,7 +19,7 @@ def explain_notices(client: KubeClient, node: Node) -> list[str]:
     if LEAVING in node.taints:
         since = f" {format_duration(now - stored.since)} ago" if stored else ""
         lines.append(f"nodelife closed the Node{since}, with the taint {LEAVING}.")
-    elif stored and stored.state is Progress.DECLINED:
+    elif stored and stored.state is DrainState.DECLINED:
         return [*lines, "nodelife will not drain for it, so the agent lets it start."]
     # With no limit on the lead, this also warns of the budgets that would block a later drain.
     if mark := plan(node, None, float("inf"), now).mark:

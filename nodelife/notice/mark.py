@@ -9,7 +9,7 @@ from nodelife.core.text import format_timestamp, parse_timestamp
 from nodelife.notice.reading import EventType, Notice
 
 
-class Progress(StrEnum):
+class DrainState(StrEnum):
     DRAINING = "draining"
     DRAINED = "drained"
     DECLINED = "declined"  # nodelife will not drain for this event, and adds no taint.
@@ -19,7 +19,7 @@ class Progress(StrEnum):
 class Mark:
     """Times are whole seconds of cluster time."""
 
-    state: Progress
+    state: DrainState
     type: EventType
     id: str
     condition: str
@@ -43,7 +43,7 @@ def mark_on(node: Node) -> Mark | None:
     try:
         stored = json.loads(node.annotations[NOTICE_ANNOTATION])
         deadline, since = parse_timestamp(stored["deadline"]), parse_timestamp(stored["since"])
-        words = Progress(stored["state"]), EventType(stored["type"]), str(stored["id"]), str(stored["condition"])
+        words = DrainState(stored["state"]), EventType(stored["type"]), str(stored["id"]), str(stored["condition"])
         mark = Mark(*words, int(deadline), int(since)) if deadline and since else None
         return mark if mark and mark.dump() else None  # A time at the calendar's end cannot be written again.
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
@@ -53,7 +53,7 @@ def mark_on(node: Node) -> Mark | None:
 def marking(node: Node, mark: Mark | None) -> Edit | None:
     """The one write that sets or removes the annotation together with its taint. None where the Node is so already."""
     text = mark.dump() if mark else None
-    wants_taint = mark is not None and mark.state is not Progress.DECLINED
+    wants_taint = mark is not None and mark.state is not DrainState.DECLINED
     if wants_taint == (LEAVING in node.taints):
         return None if text == node.annotations.get(NOTICE_ANNOTATION) else Edit(None, {NOTICE_ANNOTATION: text})
     others = tuple(taint for taint in node.taints if taint != LEAVING)

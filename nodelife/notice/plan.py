@@ -13,7 +13,7 @@ from nodelife.core.model.node import AGENT_CONDITION, LEAVING, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import format_timestamp
-from nodelife.notice.mark import Mark, Progress, mark_on
+from nodelife.notice.mark import DrainState, Mark, mark_on
 from nodelife.notice.reading import EventType, Notice, notices_of
 
 # The least notice that Azure gives. It stands in for a date that is missing or cannot be right.
@@ -71,14 +71,14 @@ def excuse_for(node: Node, eligibility: Eligibility, policy: Policy, *, is_silen
 def plan(node: Node, excuse: Excuse | None, lead: float, now: float) -> Plan:
     notices, is_closed = notices_of(node), LEAVING in node.taints
     stored = mark_on(node)
-    under_way = stored if is_closed and stored and stored.state is not Progress.DECLINED else None
+    under_way = stored if is_closed and stored and stored.state is not DrainState.DECLINED else None
     ahead = now + lead + (_CLOCK_SLACK if is_closed else 0)
 
     if notice := next((notice for notice in notices if _is_due(notice, under_way, ahead, now)), None):
         if not excuse:
             return Plan(Step.DRAIN if is_closed else Step.CLOSE, notice, _mark_for(notice, under_way, now))
         if excuse.is_lasting and not is_closed and _keeps_a_user_waiting(notice):
-            declined = replace(_mark_for(notice, stored, now), state=Progress.DECLINED)
+            declined = replace(_mark_for(notice, stored, now), state=DrainState.DECLINED)
             return Plan(Step.DECLINE, notice, declined, excuse.message)
         # Whatever is on the Node may be the mark of another nodelife.
         return Plan(Step.REPORT, notice, why=excuse.message)
@@ -130,7 +130,7 @@ def _mark_for(notice: Notice, earlier: Mark | None, now: float) -> Mark:
     if deadline is None:
         assumed = now + (0 if notice.has_started else _LEAST_NOTICE[notice.type])
         deadline = min(assumed, same.deadline) if same else assumed
-    state, since = same.state if same else Progress.DRAINING, earlier.since if earlier else int(now)
+    state, since = same.state if same else DrainState.DRAINING, earlier.since if earlier else int(now)
     return Mark(state, notice.type, notice.id, notice.condition, int(deadline), since)
 
 

@@ -9,7 +9,7 @@ from nodelife.core.model.pod import Pod
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import count, format_duration
 from nodelife.notice.course import Course
-from nodelife.notice.mark import Mark, Progress
+from nodelife.notice.mark import DrainState, Mark
 from nodelife.notice.pods import BUDGETS_YIELD_AT
 from nodelife.notice.wording import decision_for, describe_blocked
 
@@ -58,12 +58,12 @@ class Telling:
         if mark is None and changed_taint:
             message = "The notice has gone, and the kubelet is heartbeating."
             self._tell_of_write(course, "untainted", "UntaintingNode", Reason.NOTICE_OVER, message)
-        elif mark and mark.state is Progress.DRAINING and changed_taint:
+        elif mark and mark.state is DrainState.DRAINING and changed_taint:
             message = f"{course.plan.notice or mark.type}. The Node is closed, and its pods are being evicted."
             self._tell_of_write(course, "draining", "DrainingNode", Reason.DRAINING, message)
             course.state.drained = ()
             self._journal.tell(Fate.DRAINED, course.state, decision_for(course, acts=True))
-        elif mark and mark.state is Progress.DRAINED and not (before and before.state is Progress.DRAINED):
+        elif mark and mark.state is DrainState.DRAINED and not (before and before.state is DrainState.DRAINED):
             left = mark.deadline - self._controller.view.now().cluster
             when = f"{format_duration(abs(left))} {'before' if left >= 0 else 'after'} the deadline of the {mark.type}"
             self._tell_of_write(course, "drained", "DrainedNode", Reason.DRAINED, f"The pods have left, {when}.")

@@ -6,7 +6,7 @@ from nodelife.core.model.decision import Action, Decision
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import format_timestamp, name_some
 from nodelife.notice.course import Course
-from nodelife.notice.mark import Mark, Progress
+from nodelife.notice.mark import DrainState, Mark
 from nodelife.notice.plan import Step
 from nodelife.notice.pods import budgets_yield_at
 from nodelife.notice.reading import EventType
@@ -26,7 +26,7 @@ def decision_for(course: Course, *, acts: bool) -> Decision | None:
         return Decision(Action.KEEP, reason, f"{notice}. {plan.why}")
     if plan.step is Step.CLOSE and not acts:
         return Decision(Action.KEEP, Reason.ANNOUNCED, f"{notice}. A drain is due, which only `nodelife run` makes.")
-    if mark.state is Progress.DRAINED:
+    if mark.state is DrainState.DRAINED:
         return Decision(Action.DRAIN, Reason.DRAINED, f"{notice}. The pods have left.")
     if course.hold:
         return Decision(Action.HOLD, course.hold.reason, f"{notice}. The drain waits: {course.hold.message}.")

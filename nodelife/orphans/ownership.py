@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from nodelife.azure.commands import aks_cluster
 from nodelife.azure.shapes import ScaleSet
 from nodelife.azure.tags import AKS_CLUSTER, KARPENTER_CLUSTER, Tag, Tags, cluster_named_by
 from nodelife.core.model.ids import Scope, is_safe_name
 from nodelife.core.model.machine import Machine
 from nodelife.core.model.node import Node
 from nodelife.orphans.claims import Claims
-from nodelife.orphans.commands import aks_cluster
 
 
 class Ownership:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodelife.access import Access
+from nodelife.azure.commands import Advice, aks_deletion, is_aks
 from nodelife.azure.scale_in import delete_instances
 from nodelife.core.errors import NodelifeError
 from nodelife.core.model.machine import Machine, vm_ids_for
@@ -12,7 +13,6 @@ from nodelife.core.model.node import MANAGED_LABEL
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.resource_lock import LOCK_SECONDS, require_free, resource_lock
 from nodelife.orphans.claims import machine_of
-from nodelife.orphans.commands import Advice, aks_deletion, is_aks
 from nodelife.orphans.find import OrphanFinder, Survey
 from nodelife.orphans.named_sets import find_set
 
@@ -20,7 +20,7 @@ _LOCK_MARGIN = 60.0
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RemovalPlan:
     survey: Survey
     doomed: list[Machine]
     aks_advice: Advice | None  # AKS manages these machines, so only its own command may delete them.
@@ -37,14 +37,14 @@ class OrphanRemoval:
         self.scale_set = self._set.members.sibling(self._set.name)
         self.requested: list[Machine] = []  # Azure may go on deleting these, whatever becomes of us.
 
-    def plan(self, tell: Callable[[str], None]) -> Plan:
+    def plan(self, tell: Callable[[str], None]) -> RemovalPlan:
         self._finder.learn_ownership(tell)  # What it cannot read proves nothing, so more machines are spared.
         plan = self._read(tell)
         if not plan.aks_advice:
             require_free(ClusterReader(self._access.kube).lock(), self._access.kube.cluster_time())
         return plan
 
-    def carry_out(self, plan: Plan, tell: Callable[[str], None], *, force: bool) -> list[Machine]:
+    def carry_out(self, plan: RemovalPlan, tell: Callable[[str], None], *, force: bool) -> list[Machine]:
         """Deletes those of the plan that are still orphans, and returns them."""
         with resource_lock(self._access.kube):
             deadline = time.monotonic() + LOCK_SECONDS - _LOCK_MARGIN
@@ -53,19 +53,19 @@ class OrphanRemoval:
             if doomed:
                 tell("Asking Azure to delete the instances")
                 self.requested, names = doomed, [machine.id.name for machine in doomed]
-                compute = self._access.azure.compute
-                delete_instances(compute, self.scale_set, names, force=force, deadline=deadline, tell=tell)
+                connection = self._access.azure.connection.current
+                delete_instances(connection, self.scale_set, names, force=force, deadline=deadline, tell=tell)
             return doomed
 
-    def _read(self, tell: Callable[[str], None]) -> Plan:
+    def _read(self, tell: Callable[[str], None]) -> RemovalPlan:
         survey = self._finder.survey_one(self._set, tell)
         if survey.unseen:
             raise NodelifeError(f"Refusing to delete, since this could not be read: {survey.unseen[0]}")
         doomed = [orphan.machine for orphan in survey.orphans if not orphan.reason_to_spare]
         if not doomed:
-            return Plan(survey, [], None)
+            return RemovalPlan(survey, [], None)
         _refuse_unmatched_nodes(survey, doomed)
-        return Plan(survey, doomed, self._aks_advice(doomed))
+        return RemovalPlan(survey, doomed, self._aks_advice(doomed))
 
     def _aks_advice(self, doomed: list[Machine]) -> Advice | None:
         scope, nodes = self._set.members, self._finder.claims.managed.items()

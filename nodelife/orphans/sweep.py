@@ -12,7 +12,6 @@ from nodelife.controller.loop import Controller
 from nodelife.controller.tasks import Task, blocking, sleep_until
 from nodelife.core.model.answers import Deferred, Listing, Priority
 from nodelife.core.model.ids import Scope
-from nodelife.core.text import excerpt
 from nodelife.orphans.claims import Claims
 from nodelife.orphans.ownership import Ownership
 from nodelife.orphans.sparing import Kind, kind_of
@@ -47,7 +46,7 @@ class Sweep:
                 try:
                     yield from self._sweep()
                 except Exception as error:  # A count is not worth the controller's life.
-                    self._controller.journal.log.warning("the sweep for orphans failed", error=excerpt(repr(error)))
+                    self._controller.journal.fault(error)
                 self._cache.drop_expired()
             yield from sleep_until(clock() + (BETWEEN_SWEEPS if is_ours_to_do else FIRST_SWEEP))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from nodelife.access import Access
+from nodelife.azure.commands import freeing_command
 from nodelife.controller.state import NodeState
 from nodelife.core.errors import NodelifeError
 from nodelife.core.evidence import Proven, suspicion_in
@@ -26,7 +27,6 @@ from nodelife.kube.shapes import Shape
 from nodelife.kube.volumes import attachments_of, local_claims
 from nodelife.kube.workloads import pods_on
 from nodelife.notice.explanation import explain_notices
-from nodelife.orphans.commands import freeing_command
 from nodelife.reports.otherwise import BOUND_BUT_OFF, NEVER_BOUND, OTHERWISE, REPLACED, TWIN
 from nodelife.reports.refusals import Refusal, refusals_of
 from nodelife.reports.rehearsal import is_another_machine, rehearse

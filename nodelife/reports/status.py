@@ -15,7 +15,7 @@ from nodelife.history.record import Record, Verdict
 from nodelife.history.report import read_history
 from nodelife.kube.client import KubeClient
 from nodelife.kube.errors import KubeError
-from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, Knocks, Reach, pool_of, try_knocks
+from nodelife.kube.pools import COST_OF_BLINDNESS, FROM_OUTSIDE, KnockState, PoolReach, pool_of, try_knocks
 from nodelife.notice.reading import notices_of
 from nodelife.reports.rehearsal import Rehearsal, is_another_machine
 from nodelife.runtime.one_shot import Outcome
@@ -57,11 +57,11 @@ class Pool:
     stopped: int = 0
     skipped: int = 0
     unresponsive: int = 0
-    knocks: Knocks | None = None  # None where every Node is skipped.
+    knocks: KnockState | None = None  # None where every Node is skipped.
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class ClusterStatus:
     nodes: list[NodeStatus]
     stray_leases: list[str]
     unseen: list[str]
@@ -84,7 +84,7 @@ def list_heartbeating(rehearsal: Rehearsal, azure: AzureAccess, tell: Callable[[
     return listings
 
 
-def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, Listing], local_node: str) -> Status:
+def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, Listing], local_node: str) -> ClusterStatus:
     """`local_node` is the one that this command runs on, if any. A knock there would not cross the network."""
     nodes = [_node_status(rehearsal, outcome, listings) for outcome in rehearsal.outcomes]
     states = rehearsal.view.states.values()
@@ -101,7 +101,7 @@ def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, List
         pool.stopped += node.instance != "gone" and node.machine is not None and node.machine.is_shut_down
         pool.skipped += node.outcome.decision.action is Action.SKIP
         pool.unresponsive += node.outcome.decision.reason is Reason.UNRESPONSIVE
-    return Status(
+    return ClusterStatus(
         nodes,
         sorted(rehearsal.leases.strays),
         rehearsal.unseen,
@@ -112,13 +112,13 @@ def status_of(rehearsal: Rehearsal, kube: KubeClient, listings: dict[Scope, List
     )
 
 
-def _about_knocks(reaches: dict[str, Reach], *, is_outside: bool) -> list[str]:
-    blind = {pool: reach for pool, reach in sorted(reaches.items()) if reach.knocks is Knocks.BLIND}
+def _about_knocks(reaches: dict[str, PoolReach], *, is_outside: bool) -> list[str]:
+    blind = {pool: reach for pool, reach in sorted(reaches.items()) if reach.knocks is KnockState.BLIND}
     lines = [f"Blind in {pool}, as {reach.why}." for pool, reach in blind.items()]
     if len(lines) > _MOST_POOLS_NAMED:
         lines[_MOST_POOLS_NAMED:] = [f"And in {count(len(lines) - _MOST_POOLS_NAMED, 'other pool')}."]
     lines += [FROM_OUTSIDE] * (is_outside and any(reach.depends_on_place for reach in blind.values()))
-    lines += ["Off, by --no-knock."] * any(reach.knocks is Knocks.OFF for reach in reaches.values())
+    lines += ["Off, by --no-knock."] * any(reach.knocks is KnockState.OFF for reach in reaches.values())
     return [*lines, COST_OF_BLINDNESS] if lines else []
 
 

@@ -10,13 +10,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from nodelife.core.errors import ConfigError
 
-Check = Callable[[], str | None]  # Says what is wrong.
+Probe = Callable[[], str | None]  # Says what is wrong.
 
 
 class ProbeServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], registry: CollectorRegistry, health: Check, readiness: Check) -> None:
+    def __init__(self, address: tuple[str, int], registry: CollectorRegistry, health: Probe, readiness: Probe) -> None:
         self.registry, self.checks = registry, {"/healthz": health, "/readyz": readiness}
         host, port = address
         dual_stack = not host and socket.has_dualstack_ipv6()  # A pod's address may be of either family.

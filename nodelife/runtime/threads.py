@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from nodelife.controller.tasks import CLUSTER_LANES, FIRST_LOOKS, KNOCKS, PROOFS, Action, width_of
+from nodelife.controller.tasks import CLUSTER_LANES, FIRST_LOOKS, KNOCKS, PROOFS, Callback, width_of
 
 _M_ARENA_MAX = -8
 _FIRST_LOOK_WORKERS, _OTHER_WORKERS = 32, 24
@@ -25,7 +25,7 @@ def _share_one_heap() -> None:
 class _Pool:
     def __init__(self, room: int) -> None:
         self.room = room
-        self.jobs: SimpleQueue[Action] = SimpleQueue()
+        self.jobs: SimpleQueue[Callback] = SimpleQueue()
         self.idle = threading.Semaphore(0)
 
     def work(self) -> None:
@@ -35,20 +35,20 @@ class _Pool:
 
 
 class Threads:
-    def __init__(self, post: Callable[[Action], None]) -> None:
+    def __init__(self, post: Callable[[Callback], None]) -> None:
         _share_one_heap()
         self._post = post
         self._own = dict.fromkeys(CLUSTER_LANES, _Pool(sum(map(width_of, CLUSTER_LANES))))
         self._own |= {lane: _Pool(width_of(lane)) for lane in (PROOFS, KNOCKS)}
         self._first_looks, self._others = _Pool(_FIRST_LOOK_WORKERS), _Pool(_OTHER_WORKERS)
 
-    def start(self, name: str, work: Action) -> threading.Thread:
+    def start(self, name: str, work: Callback) -> threading.Thread:
         """If `work` raises, so does the loop."""
         thread = threading.Thread(target=self._supervise, args=(name, work), name=name, daemon=True)
         thread.start()
         return thread
 
-    def submit(self, lane: str, job: Action) -> None:
+    def submit(self, lane: str, job: Callback) -> None:
         pool = self._pool_for(lane)
         pool.jobs.put(job)
         if not pool.idle.acquire(blocking=False) and pool.room:
@@ -59,7 +59,7 @@ class Threads:
         """With a pool each, an Azure that hangs cannot hold up a write, and routine checks cannot hold up a proof."""
         return self._own.get(lane) or (self._first_looks if lane.startswith(FIRST_LOOKS) else self._others)
 
-    def _supervise(self, name: str, work: Action) -> None:
+    def _supervise(self, name: str, work: Callback) -> None:
         try:
             work()
         except BaseException as error:

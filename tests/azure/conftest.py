@@ -5,8 +5,9 @@ import pytest
 
 from nodelife import Instances
 from nodelife.azure.compute import Compute
+from nodelife.azure.config.identity import choose_identity
 from nodelife.azure.config.settings import parse_config
-from nodelife.azure.http.connection import RotatingConnection
+from nodelife.azure.http.connection import Connection
 from nodelife.azure.http.requester import Requester
 from nodelife.sandbox.arm import Arm
 from nodelife.sandbox.world import azure_json
@@ -50,7 +51,8 @@ def client(azure, clock):
 
     def client(**changes):
         config = parse_config(json.dumps(azure_json(azure) | changes).encode(), "azure.json", {})
-        return Compute(Requester(RotatingConnection(lambda: config), clock, random.Random(1)))
+        connection = Connection(config, choose_identity(config, b""))
+        return Compute(Requester(lambda: connection, clock, random.Random(1)))
 
     return client
 

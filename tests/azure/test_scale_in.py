@@ -17,7 +17,8 @@ def delete(azure, compute, machine, monkeypatch):
         queue, azure.arm.deletion_seconds = iter(responses), 0
         azure.arm.fault = lambda request: next(queue, None) if request.operation == operation else None
         scope, deadline = parse_provider_id(machine.provider_id).scope, time.monotonic() + seconds
-        delete_instances(compute, scope, [machine.name], force=False, deadline=deadline, tell=lambda text: None)
+        connection = compute.requester.wire()
+        delete_instances(connection, scope, [machine.name], force=False, deadline=deadline, tell=lambda text: None)
 
     return delete
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nodelife.azure.shapes import decode_resource, machine_from, outcome_of
+from nodelife.azure.shapes import decode_resource, machine_from, operation_state_in
 from nodelife.core.text import parse_timestamp
 from nodelife.sandbox.cloud import Vm
 from nodelife.sandbox.resources import vm_json
@@ -89,6 +89,6 @@ def test_tags_of_the_wrong_shape_do_not_hide_the_state(tags):
 
 @pytest.mark.parametrize("details", [None, "text", {"code": "Other"}, [None, {"code": None, "target": 7}]])
 def test_an_errors_code_is_read_whatever_its_details(details):
-    problem = outcome_of(json.dumps({"error": {"code": "NotFound", "details": details}}).encode()).error
+    problem = operation_state_in(json.dumps({"error": {"code": "NotFound", "details": details}}).encode()).error
 
     assert (problem.code, problem.throttling_policies) == ("NotFound", [])

@@ -110,11 +110,11 @@ def test_restore_exits_0_only_for_a_whole_node(sandbox, store, in_process, node,
     ],
 )
 def test_the_command_that_restarts_the_kubelet_fits_the_node_and_keeps_names_as_text(node, script):
-    machine_id = MachineId(Scope("s", "g", None), "$(vm)'")
+    machine_id = MachineId(Scope("s", "-g", None), "$(vm)'")
 
     words = shlex.split(kubelet_restart(Snapshot("a", "uid", **node), machine_id))
 
-    assert (words[1], words[words.index("--name") + 1]) == ("vm", "$(vm)'") and words[-1].endswith(script)
+    assert words[6:9] == ["--resource-group=-g", "--name", "$(vm)'"] and words[-1].endswith(script)
 
 
 def test_restore_exits_3_when_only_the_old_lease_is_there(sandbox, store, in_process, monkeypatch):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from nodelife.doctor.deleter_check import check_deleters
-from nodelife.doctor.deleters import find_deleters
+from nodelife.doctor.deleters import check_deleters, find_deleters
 
 OFF = "--controllers=*,-cloud-node,-cloud-node-lifecycle"
 
@@ -46,7 +45,7 @@ def test_the_advice_turns_the_lifecycle_controller_off_and_nothing_else_on(sandb
     check = finding(client)
 
     assert check.message.startswith("The cloud-controller-manager deletes Nodes now")
-    assert check.verdict == "warn" and advice in check.mend
+    assert check.grade == "warn" and advice in check.mend
 
 
 @pytest.mark.parametrize(
@@ -71,7 +70,7 @@ def test_doctor_says_who_deletes(sandbox, client, theirs, ours, verdict, headlin
 
     check = finding(client)
 
-    assert (check.verdict, check.message[: len(headline)]) == (verdict, headline)
+    assert (check.grade, check.message[: len(headline)]) == (verdict, headline)
 
 
 def test_a_dry_run_may_come_from_a_variable(sandbox, client):

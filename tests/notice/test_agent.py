@@ -13,7 +13,7 @@ from nodelife.kube.client import KubeClient
 from nodelife.kube.config import KubeSource
 from nodelife.notice import metadata
 from nodelife.notice.agent import Agent
-from nodelife.notice.mark import Mark, Progress
+from nodelife.notice.mark import DrainState, Mark
 from nodelife.notice.metadata import MetadataService
 from nodelife.notice.reading import EventType
 from nodelife.sandbox import faults
@@ -41,7 +41,7 @@ class Machine:
 
     def mark(self, event, state, event_id=None):
         mark = Mark(state, EventType(event.type), event_id or event.id.lower(), AGENT_CONDITION, 1, 1)
-        taints = [] if state is Progress.DECLINED else [{"key": LEAVING.key, "effect": LEAVING.effect}]
+        taints = [] if state is DrainState.DECLINED else [{"key": LEAVING.key, "effect": LEAVING.effect}]
         patch = {"metadata": {"annotations": {NOTICE_ANNOTATION: mark.dump()}}, "spec": {"taints": taints}}
         self.sandbox.api.patch(f"/api/v1/nodes/{self.vm.hostname}", patch)
 
@@ -113,12 +113,12 @@ def test_it_approves_only_what_is_marked_and_names_its_machine_alone(sandbox):
         machine.service.end(event)
         return [approved for _, approved in machine.service.approvals].count(event.id)
 
-    assert is_approved("Terminate", Progress.DRAINED) == is_approved("Reboot", Progress.DECLINED) == 1
-    assert not is_approved("Terminate", Progress.DRAINING)
-    assert not is_approved("Terminate", Progress.DRAINED, event_id="an-earlier-event")
-    assert not is_approved("Terminate", Progress.DRAINED, machine.pool[2])
-    assert not is_approved("Preempt", Progress.DRAINED)
-    assert not is_approved("Freeze", Progress.DECLINED)
+    assert is_approved("Terminate", DrainState.DRAINED) == is_approved("Reboot", DrainState.DECLINED) == 1
+    assert not is_approved("Terminate", DrainState.DRAINING)
+    assert not is_approved("Terminate", DrainState.DRAINED, event_id="an-earlier-event")
+    assert not is_approved("Terminate", DrainState.DRAINED, machine.pool[2])
+    assert not is_approved("Preempt", DrainState.DRAINED)
+    assert not is_approved("Freeze", DrainState.DECLINED)
 
 
 def agent_command(sandbox, url):

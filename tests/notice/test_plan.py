@@ -14,7 +14,7 @@ from nodelife.core.model.policy import Policy
 from nodelife.core.model.selector import Requirement, Selector
 from nodelife.doctor.notices import check_notices
 from nodelife.notice import pods
-from nodelife.notice.mark import Mark, Progress, mark_on, marking
+from nodelife.notice.mark import DrainState, Mark, mark_on, marking
 from nodelife.notice.plan import Step, excuse_for, plan, room_for_maintenance
 from nodelife.notice.reading import EventType, as_message, notices_of
 
@@ -124,9 +124,9 @@ def test_the_taint_goes_with_the_notice_and_unknown_is_no_all_clear():
 
 def test_another_event_is_not_drained_for_by_the_last_ones_drain():
     node = closed(scheduled("Reboot", 500))
-    node = as_marked(node, replace(mark_on(node), state=Progress.DRAINED))
-    assert planned(node).mark.state is Progress.DRAINED
-    assert planned(showing("Terminate Scheduled. EventId: CD-34", node=node)).mark.state is Progress.DRAINING
+    node = as_marked(node, replace(mark_on(node), state=DrainState.DRAINED))
+    assert planned(node).mark.state is DrainState.DRAINED
+    assert planned(showing("Terminate Scheduled. EventId: CD-34", node=node)).mark.state is DrainState.DRAINING
 
 
 IGNORED = replace(BARE, labels={"nodelife.io/ignore": "true"})
@@ -177,7 +177,7 @@ def test_the_agents_message_reads_back_as_the_same_notice():
 
 
 POD = Pod("default", "web", "1", "node", created=NOW - 100, own_grace=600, labels={"app": "web"})
-MARK = Mark(Progress.DRAINING, EventType.TERMINATE, "", AKS, NOW + 300, NOW)
+MARK = Mark(DrainState.DRAINING, EventType.TERMINATE, "", AKS, NOW + 300, NOW)
 
 
 @pytest.mark.parametrize(
@@ -242,6 +242,6 @@ def test_doctor_says_where_each_pools_notices_come_from():
         replace(BARE, name="none"),
     ]
     aks, mixed, none = check_notices(nodes, lambda node: node.name)
-    assert (aks.verdict, "AKS (VMEventScheduled)" in aks.message) == ("ok", True)
-    assert (mixed.verdict, "1 of 2 Nodes" in mixed.message, "metadata service" in mixed.mend) == ("warn", True, True)
-    assert (none.verdict, "agent.enabled" in none.mend) == ("warn", True)
+    assert (aks.grade, "AKS (VMEventScheduled)" in aks.message) == ("ok", True)
+    assert (mixed.grade, "1 of 2 Nodes" in mixed.message, "metadata service" in mixed.mend) == ("warn", True, True)
+    assert (none.grade, "agent.enabled" in none.mend) == ("warn", True)

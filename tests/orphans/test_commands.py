@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
+from nodelife.azure.commands import freeing_command
 from nodelife.core.model.ids import MachineId, Scope
 from nodelife.core.model.node import Node
-from nodelife.orphans.commands import freeing_command
 
 POOL = {"kubernetes.azure.com/agentpool": "batch", "topology.kubernetes.io/region": "westeurope"}
 NODE_GROUP = "kubernetes.azure.com/cluster"

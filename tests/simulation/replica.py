@@ -107,7 +107,7 @@ class Replica:
         clock, api = world.timeline, Api(self)
         self.lease, self.log, self.tasks = LeaderLease(api, world.cluster), Log(clock), _Tasks(self)
         self.elector, self.watches = _Elector(self.lease, name, clock), Watches(self)
-        self.compute = Compute(Requester(DirectWire(self), clock, world.noise))
+        self.compute = Compute(Requester(partial(DirectWire, self), clock, world.noise))
         self.cache = _Cache(self.compute, clock, world.noise)
         writer, knocker = None if world.dry_run else api, partial(world.network.knock, self)
         servers = Servers(self.compute, self.cache, api, writer, knocker, self.elector, self.watches.restart)

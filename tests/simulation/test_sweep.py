@@ -24,7 +24,9 @@ def test_the_sweep_reads_in_the_background_outlives_an_error_and_counts_no_stand
     world.run_for(BETWEEN_SWEEPS + 300)
 
     assert priorities == [Priority.BACKGROUND] * 2
-    assert sum("unforeseen" in line.get("error", "") for line in replica.log) == 1
+    assert sum("RuntimeError" in line.get("error", "") for line in replica.log) == 1 and "unforeseen" not in str(
+        replica.log
+    )
     assert metric(replica, "orphans") == 2
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from nodelife.azure.http.wire import NoReply, Reply, target_at
+from nodelife.azure.http.wire import HttpReply, NoReply, target_at
 from nodelife.sandbox import faults
 from nodelife.sandbox.arm import Arm
 from nodelife.sandbox.cloud import Cloud
@@ -58,8 +58,8 @@ class UnreliableAzure:
         self.latency = self.lasting_latency = 0
         self.broken, self._struck_by = set(), None
 
-    def answer(self, caller, method, target, sent_at):
-        self._struck_by, request = None, Request.to(method, target)
+    def answer(self, caller, target, sent_at):
+        self._struck_by, request = None, Request.to("GET", target)
         response = self.arm.answer(request)
         self.exchanges.append(Exchange(caller, request, response, self._struck_by, sent_at))
         return self.exchanges[-1]
@@ -96,11 +96,11 @@ class DirectWire:
     def __init__(self, replica):
         self._replica, self._world = replica, replica.world
 
-    def send(self, method, target, body=None):
+    def get(self, target):
         azure, timeline = self._world.azure, self._world.timeline
         if not self._replica.alive:
             raise Abandoned
-        answer = partial(azure.answer, self._replica.name, method, target, timeline.now)
+        answer = partial(azure.answer, self._replica.name, target, timeline.now)
         exchange = timeline.round_trip(answer, *self._world.delays(azure), DEADLINE, NoReply("No reply"))
         response, time_left = exchange.response, exchange.sent_at + DEADLINE - timeline.now
         if response.delay:
@@ -109,7 +109,7 @@ class DirectWire:
             raise NoReply("No reply")
         exchange.received_at = timeline.now
         headers = {name.lower(): value for name, value in response.headers.items()}
-        return Reply(response.status, msgspec.json.encode(response.body), headers)
+        return HttpReply(response.status, msgspec.json.encode(response.body), headers)
 
     def target_of(self, link):
         return target_at(URL, link)

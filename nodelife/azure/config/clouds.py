@@ -30,12 +30,6 @@ class Cloud:
         return f"{self.audience}/.default"
 
 
-@dataclass(frozen=True, slots=True)
-class ApiVersions:
-    vms: str = _API_VERSION
-    scale_sets: str = _API_VERSION
-
-
 def _built_in(name: str, management_host: str, login_host: str) -> Cloud:
     return Cloud(name, f"https://{management_host}", f"https://{management_host}", f"https://{login_host}")
 
@@ -67,8 +61,9 @@ def is_public_cloud(config: AzureConfig) -> bool:
     return _BY_NAME.get(config.cloud.lower()) is _PUBLIC
 
 
-def api_versions(config: AzureConfig) -> ApiVersions:
-    return ApiVersions("2017-12-01", "2019-07-01") if _is_stack(config) and not config.disable_stack else ApiVersions()
+def api_version(config: AzureConfig, *, scale_set: bool) -> str:
+    on_stack = "2019-07-01" if scale_set else "2017-12-01"
+    return on_stack if _is_stack(config) and not config.disable_stack else _API_VERSION
 
 
 def local_cloud(config: AzureConfig) -> Cloud | None:

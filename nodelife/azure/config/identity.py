@@ -21,7 +21,7 @@ from nodelife.core.text import excerpt
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class AzureIdentity:
     description: str
     credential_for: Callable[[str], TokenCredential]  # Takes the login endpoint. Each call gives an empty token cache.
 
@@ -36,7 +36,7 @@ def certificate_of(config: AzureConfig) -> bytes:
     return read_file(config.certificate_path, "the certificate") if config.certificate_path and not beaten else b""
 
 
-def choose_identity(config: AzureConfig, certificate: bytes) -> Identity:
+def choose_identity(config: AzureConfig, certificate: bytes) -> AzureIdentity:
     if config.use_cli:
         return _azure_cli(config)
     if config.use_workload_identity:
@@ -45,7 +45,7 @@ def choose_identity(config: AzureConfig, certificate: bytes) -> Identity:
         return _managed_identity(config.managed_identity_id)
     if config.client_secret:
         options = _application(config, "A client secret")
-        return Identity(
+        return AzureIdentity(
             f"client secret of {config.client_id}",
             lambda login: ClientSecretCredential(client_secret=config.client_secret, **options(login)),
         )
@@ -61,11 +61,11 @@ def choose_identity(config: AzureConfig, certificate: bytes) -> Identity:
     )
 
 
-def _azure_cli(config: AzureConfig) -> Identity:
+def _azure_cli(config: AzureConfig) -> AzureIdentity:
     """`az` refuses a tenant beside a subscription. The subscription picks the account too, so it comes first."""
     tenant = "" if config.subscription or config.identity_system == "adfs" else config.tenant
     subscription = config.subscription or None
-    return Identity(
+    return AzureIdentity(
         "the Azure CLI's login",
         lambda login: AzureCliCredential(tenant_id=tenant, subscription=subscription, process_timeout=TIMEOUTS[1]),
     )
@@ -89,29 +89,29 @@ def _application(config: AzureConfig, method: str) -> Callable[[str], dict[str, 
     }
 
 
-def _workload_identity(config: AzureConfig) -> Identity:
+def _workload_identity(config: AzureConfig) -> AzureIdentity:
     if not config.token_file:
         raise ConfigError(
             f"Workload identity needs aadFederatedTokenFile in {config.source}, or AZURE_FEDERATED_TOKEN_FILE."
         )
     read_file(config.token_file, "the federated token")
     options = _application(config, "Workload identity")
-    return Identity(
+    return AzureIdentity(
         f"workload identity of {config.client_id}",
         lambda login: WorkloadIdentityCredential(token_file_path=config.token_file, **options(login)),
     )
 
 
-def _managed_identity(name: str) -> Identity:
+def _managed_identity(name: str) -> AzureIdentity:
     if name.lower().lstrip("/").startswith("subscriptions/"):
         selector: dict[str, Any] = {"identity_config": {"resource_id": name}}
     else:
         selector = {"client_id": name or None}
     description = f"managed identity {name}" if name else "system-assigned managed identity"
-    return Identity(description, lambda login: ManagedIdentityCredential(**selector, **_http_options()))
+    return AzureIdentity(description, lambda login: ManagedIdentityCredential(**selector, **_http_options()))
 
 
-def _certificate(config: AzureConfig, certificate: bytes) -> Identity:
+def _certificate(config: AzureConfig, certificate: bytes) -> AzureIdentity:
     options = _application(config, "A certificate")
 
     def credential_for(login: str) -> TokenCredential:
@@ -125,4 +125,4 @@ def _certificate(config: AzureConfig, certificate: bytes) -> Identity:
             f"The certificate {config.certificate_path} is not a PEM or PFX file with an RSA private key, "
             "or aadClientCertPassword does not fit it."
         ) from None
-    return Identity(f"certificate of {config.client_id}", credential_for)
+    return AzureIdentity(f"certificate of {config.client_id}", credential_for)

@@ -14,16 +14,16 @@ from azure.mgmt.compute import ComputeManagementClient
 
 from nodelife.azure.config.clouds import (
     Cloud,
-    api_versions,
+    api_version,
     discover_cloud,
     is_known_cloud,
     is_public_cloud,
     local_cloud,
 )
-from nodelife.azure.config.identity import Identity, certificate_of, choose_identity
+from nodelife.azure.config.identity import AzureIdentity, certificate_of, choose_identity
 from nodelife.azure.config.settings import AzureConfig
 from nodelife.azure.http.bounded import bounded_session, transport_over
-from nodelife.azure.http.wire import NoReply, Reply, target_at
+from nodelife.azure.http.wire import HttpReply, NoReply, target_at
 from nodelife.core.errors import ConfigError
 from nodelife.core.rotation import Rotating
 from nodelife.core.text import describe_failure, excerpt
@@ -54,7 +54,7 @@ class _SharedFailure:
 class _SharedSignIn:
     """A credential that signs in once for all threads, and shares a failure too."""
 
-    def __init__(self, identity: Identity, login: str, redact: Callable[[str], str]) -> None:
+    def __init__(self, identity: AzureIdentity, login: str, redact: Callable[[str], str]) -> None:
         self._identity, self._login, self._redact = identity, login, redact
         self._credential: TokenCredential | None = None
         self._shared = _SharedFailure()
@@ -79,7 +79,7 @@ class _SharedSignIn:
 class Connection:
     """One cloud and one identity. Nothing is sent until it is used, so a bad day in Azure cannot stop the start."""
 
-    def __init__(self, config: AzureConfig, identity: Identity) -> None:
+    def __init__(self, config: AzureConfig, identity: AzureIdentity) -> None:
         self.config, self.identity = config, identity
         self._cloud = local_cloud(config)
         self._session = bounded_session()
@@ -101,7 +101,7 @@ class Connection:
     def sign_in(self) -> None:
         self._open()[1].get_token(self.cloud().token_scope)
 
-    def send(self, method: str, target: str) -> Reply:
+    def get(self, target: str) -> HttpReply:
         try:
             client, sign_in = self._open()
         except ConfigError as error:
@@ -110,7 +110,7 @@ class Connection:
         # The SDK takes braces in a URL for a template.
         url = endpoint + target.replace("{", "%7B").replace("}", "%7D")
         try:
-            response = client.send_request(HttpRequest(method, url))
+            response = client.send_request(HttpRequest("GET", url))
             content = response.content
         except (AzureError, OSError) as error:
             raise NoReply(f"No reply from {endpoint}: {describe_failure(error)}") from None
@@ -118,14 +118,15 @@ class Connection:
             sign_in.start_over()
         if response.status_code >= 400:
             content = self.redact(content.decode(errors="replace")).encode()
-        return Reply(response.status_code, content, {name.lower(): value for name, value in response.headers.items()})
+        return HttpReply(
+            response.status_code, content, {name.lower(): value for name, value in response.headers.items()}
+        )
 
     def target_of(self, link: str) -> str | None:
         return target_at(self.cloud().endpoint, link)
 
     def api_version(self, *, scale_set: bool) -> str:
-        versions = api_versions(self.config)
-        return versions.scale_sets if scale_set else versions.vms
+        return api_version(self.config, scale_set=scale_set)
 
     def client_for(self, subscription: str) -> ComputeManagementClient:
         """The SDK's own operations. They follow a link to any host with the token: check each with `target_of`."""
@@ -156,35 +157,10 @@ class Connection:
         return text
 
 
-class RotatingConnection:
-    """A connection that follows its configuration and certificate as they are rotated."""
-
-    def __init__(self, load: Callable[[], AzureConfig]) -> None:
-        def read() -> tuple[AzureConfig, bytes]:
-            config = load()
-            return config, certificate_of(config)
-
-        def build(source: tuple[AzureConfig, bytes]) -> Connection:
-            return Connection(source[0], choose_identity(*source))
-
-        self._rotating = Rotating(read, build, Connection.sign_in)
-
-    @property
-    def current(self) -> Connection:
-        return self._rotating.current
-
-    @property
-    def is_public_cloud(self) -> bool:
-        return self.current.is_public_cloud
-
-    def reload(self) -> bool:
-        return self._rotating.reload()
-
-    def send(self, method: str, target: str) -> Reply:
-        return self.current.send(method, target)
-
-    def target_of(self, link: str) -> str | None:
-        return self.current.target_of(link)
-
-    def api_version(self, *, scale_set: bool) -> str:
-        return self.current.api_version(scale_set=scale_set)
+def rotating_connection(load: Callable[[], AzureConfig]) -> Rotating[tuple[AzureConfig, bytes], Connection]:
+    """Follows the configuration and its certificate as they are rotated."""
+    return Rotating(
+        lambda: (config := load(), certificate_of(config)),
+        lambda source: Connection(source[0], choose_identity(*source)),
+        Connection.sign_in,
+    )

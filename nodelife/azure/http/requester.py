@@ -17,8 +17,8 @@ from nodelife.azure.http.call import (
 from nodelife.azure.http.gates import FailingMachines, Gates, parse_retry_after
 from nodelife.azure.http.limiter import Limiter
 from nodelife.azure.http.throttling import Reach, emptied_bucket, remaining_tokens
-from nodelife.azure.http.wire import NoReply, Reply, Wire
-from nodelife.azure.shapes import Problem, outcome_of
+from nodelife.azure.http.wire import HttpReply, NoReply, Wire
+from nodelife.azure.shapes import Problem, operation_state_in
 from nodelife.core.backoff import FIRST_DELAY
 from nodelife.core.model.answers import GONE_CODES, Deferred, Read, Unknown
 from nodelife.core.model.ids import Scope
@@ -29,21 +29,22 @@ from nodelife.core.text import excerpt
 class Answered:
     """A success, or a 404 whose code says that the resource is gone."""
 
-    reply: Reply
+    reply: HttpReply
     read: Read
 
 
 class Requester:
     def __init__(
         self,
-        wire: Wire,
+        wire: Callable[[], Wire],
         clock: Callable[[], float],
         rng: random.Random,
         observe: Callable[[Read], object] = lambda read: None,
     ) -> None:
+        """`wire` gives the connection that is in use, which changes when a credential is rotated."""
         self.wire, self.clock, self._observe = wire, clock, observe
         self._gates, self._failing = Gates(clock, rng), FailingMachines(clock)
-        self._limiter = Limiter(clock, public_cloud=wire.is_public_cloud)
+        self._limiter = Limiter(clock, public_cloud=wire().is_public_cloud)
         self._lock = threading.RLock()
 
     def refusal(self, call: Call, requests: int = 1) -> Unknown | Deferred | None:
@@ -79,13 +80,13 @@ class Requester:
             self._limiter.charge(call)
         asked_at = self.clock()
         try:
-            reply = self.wire.send("GET", target)
+            reply = self.wire().get(target)
         except NoReply as error:
-            read = self._read(call, Reply(0, b""), "SignInFailed" if error.sign_in else "", asked_at)
+            read = self._read(call, HttpReply(0, b""), "SignInFailed" if error.sign_in else "", asked_at)
             if error.sign_in:
                 return self._close(SIGN_IN_GATE, f"{error}.", read, parse_retry_after(error.retry_after))
             return self._back_off(call, f"{error}.", read)
-        problem = (outcome_of(reply.body).error if reply.status >= 300 else None) or Problem()
+        problem = (operation_state_in(reply.body).error if reply.status >= 300 else None) or Problem()
         read = self._read(call, reply, excerpt(problem.code, 60), asked_at)
         with self._lock:
             for reach, remaining in remaining_tokens(reply.headers):
@@ -115,13 +116,13 @@ class Requester:
         gate = self._gates.closed(keys, throttled_only=throttled_only)
         return Unknown(gate.message, gate.since, gate.until) if gate else None
 
-    def _read(self, call: Call, reply: Reply, code: str, asked_at: float) -> Read:
+    def _read(self, call: Call, reply: HttpReply, code: str, asked_at: float) -> Read:
         request_id = reply.headers.get("x-ms-request-id") or reply.headers.get("x-ms-correlation-request-id", "")
         read = Read(call.operation, call.resource, reply.status, code, asked_at, self.clock(), excerpt(request_id, 64))
         self._observe(read)
         return read
 
-    def _refused(self, call: Call, reply: Reply, problem: Problem, read: Read) -> Unknown:
+    def _refused(self, call: Call, reply: HttpReply, problem: Problem, read: Read) -> Unknown:
         scope, status = call.scope, reply.status
         detail = f": {excerpt(problem.message, 600).removesuffix('.')}" if problem.message else ""
         message = f"Azure answered {f'{status} {read.code}'.strip()} about {scope}{detail}."

@@ -9,7 +9,7 @@ from nodelife.core.errors import NodelifeError
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpReply:
     status: int
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)  # Names are in lower case.
@@ -26,8 +26,8 @@ class Wire(Protocol):
     def is_public_cloud(self) -> bool:
         """The other clouds allow fewer reads."""
 
-    def send(self, method: str, target: str) -> Reply:
-        """Sends to a path and query at the configured endpoint. Raises NoReply."""
+    def get(self, target: str) -> HttpReply:
+        """Reads a path and query at the configured endpoint. Raises NoReply."""
 
     def target_of(self, link: str) -> str | None:
         """The path and query of a URL that Azure gave, or None where it leads away from the endpoint."""

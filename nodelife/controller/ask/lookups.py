@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from nodelife.azure.lookup import Lookup, Way
+from nodelife.azure.lookup import Lookup
 from nodelife.controller import setbacks
 from nodelife.controller.agenda import Work
 from nodelife.controller.ask.true_ids import TrueIds
@@ -66,11 +66,10 @@ class Lookups:
         if priority is not Priority.BACKGROUND:
             asking = max(asking, sum(map(_would_use_a_list, silent)))
         # A machine that Azure has never shown forces a refresh, even if that has to wait.
-        is_urgent = priority is Priority.FIRST_LOOK and all(
-            state.facts.identity.trust is Trust.VERIFIED for state in unanswered
-        )
+        are_verified = all(state.facts.identity.trust is Trust.VERIFIED for state in unanswered)
+        is_urgent = priority is Priority.FIRST_LOOK and are_verified
         size = view.index.witnesses.count(scope) + len(silent)
-        if self._lookup.way(scope, asking, priority, size=size, is_urgent=is_urgent) is Way.EXACT:
+        if not self._lookup.should_list(scope, asking, priority, size=size, is_urgent=is_urgent):
             for state in unanswered:
                 self._view.agenda.enqueue(state, Ask(Question.EXACT, priority))
             return
@@ -79,9 +78,8 @@ class Lookups:
         self._tasks.spawn(self._refresh(scope, unanswered, priority))
 
     def _answer_from_cache(self, state: NodeState) -> bool:
-        answer = self._lookup.cached(
-            state.machine_id, news_begins_at(state.facts.evidence, state.facts.silence.asked_from)
-        )
+        not_before = news_begins_at(state.facts.evidence, state.facts.silence.asked_from)
+        answer = self._lookup.cached(state.machine_id, not_before)
         if answer is None or not self._record(state, answer):
             return False
         self._journal.metrics.cache_hits.inc()
@@ -124,10 +122,8 @@ class Lookups:
                 self._record(state, answer)
 
     def _read_exactly(self, state: NodeState, group: str, priority: Priority) -> Task[None]:
-        compute, machine_id = self._lookup.compute, state.machine_id
-        answer = yield from self._tasks.ask_azure(
-            _lane(group, priority), lambda: compute.get_machine(machine_id, priority)
-        )
+        compute, machine_id, lane = self._lookup.compute, state.machine_id, _lane(group, priority)
+        answer = yield from self._tasks.ask_azure(lane, lambda: compute.get_machine(machine_id, priority))
         if state.facts.eligibility.machine_id == machine_id:
             if isinstance(answer, Exists | Gone):
                 self._record(state, answer)

@@ -33,12 +33,17 @@ def freeing_command(node: Node, machine_id: MachineId, tags: Tags = ()) -> Advic
         return _karpenter_deletion(pool, machine_id)
     if is_aks(scope, node.labels, tags):
         return aks_deletion(scope, [node.name], node.labels, tags)
-    if scope.scale_set:
-        command = _az("vmss stop", scope, resource_group=scope.group, name=scope.scale_set)
-        command += f" --instance-ids {shlex.quote(machine_id.name)}"
-    else:
-        command = _az("vm stop", scope, resource_group=scope.group, name=machine_id.name)
+    command = az_on_machine("stop", machine_id, "instance_ids")
     return Advice(f"{command} --skip-shutdown", "This cuts the machine's power. It keeps its disks.")
+
+
+def az_on_machine(verb: str, machine_id: MachineId, instance_option: str, **options: str) -> str:
+    """`az vm` or `az vmss`, whose verbs differ in what they call the instance."""
+    scope = machine_id.scope
+    which = (
+        {"name": scope.scale_set, instance_option: machine_id.name} if scope.scale_set else {"name": machine_id.name}
+    )
+    return _az(f"{'vmss' if scope.scale_set else 'vm'} {verb}", scope, resource_group=scope.group, **which, **options)
 
 
 def is_aks(scope: Scope, labels: Mapping[str, str], tags: Tags) -> bool:

@@ -27,7 +27,7 @@ _TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError, ValueError)
 Response = urllib3.BaseHTTPResponse
 
 
-class Endpoint:
+class ApiServer:
     """Thread-safe. Each method raises KubeError."""
 
     def __init__(self, choice: Choice) -> None:
