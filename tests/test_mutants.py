@@ -58,6 +58,7 @@ MUTANTS = {
     "same_id": [
         ("core/proof.py", "if before.machine_id == inquiry.machine_id:", "if False:"),
         ("controller/observe/witnesses.py", "state.machine_id != suspect.machine_id", "True"),
+        ("controller/ask/round.py", "in view.index.doubted.within(machine_id):", "in ():"),
     ],
     "an_empty_list": [
         ("core/plan.py", "if not (setback and setback.is_refusal and do.verb in _MAY_BE_SKIPPED):", "if not setback:")

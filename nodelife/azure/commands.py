@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from nodelife.azure.tags import AKS_CLUSTER, AKS_CLUSTER_GROUP, AKS_POOL, Tags
 from nodelife.core.model.ids import MachineId, Scope
-from nodelife.core.model.node import Node
+from nodelife.core.model.node import KARPENTER_POOL_LABEL, Node
 
 AKS_POOL_LABEL = "kubernetes.azure.com/agentpool"
 _NODE_GROUP_LABEL = "kubernetes.azure.com/cluster"
-_KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
 _REGION_LABEL = "topology.kubernetes.io/region"
 _LONGEST_LABEL = 63
 # AKS calls a node resource group MC_<group>_<cluster>_<region>. More underscores leave it open where each part ends.
@@ -29,7 +28,7 @@ class Advice(NamedTuple):
 def freeing_command(node: Node, machine_id: MachineId, tags: Tags = ()) -> Advice:
     """The command that ends a hung machine, after which nodelife releases its Node."""
     scope = machine_id.scope
-    if pool := node.labels.get(_KARPENTER_POOL_LABEL):
+    if pool := node.labels.get(KARPENTER_POOL_LABEL):
         return _karpenter_deletion(pool, machine_id)
     if is_aks(scope, node.labels, tags):
         return aks_deletion(scope, [node.name], node.labels, tags)

@@ -10,6 +10,9 @@ Three sources must agree that the machine is dead:
    something  The connection is refused, or accepted with no handshake. A host is up there.
    nothing    No connection, while another Node's kubelet does answer. The machine is dark.
    blind      The knock tells nothing: other kubelets do not answer either, as behind a firewall, or knocks are off.
+
+The Node is then released. It is deleted only if its machine is gone, and Azure says so again once it is not Ready.
+The policy's switches that appear here are on by default, except `include_control_plane`.
 """
 
 import math
@@ -32,18 +35,18 @@ FOREVER, EXPIRED = math.inf, -math.inf
 
 
 class Azure(Enum):
-    """What Azure says of the machine."""
+    """What Azure says of the machine. One that is off matches both of the last two, and the shorter wait counts."""
 
     GONE = auto()  # A 404, while Azure does show the machine of a heartbeating Node, the *witness*.
-    GONE_AFTER_A_HANG = auto()  # The same, but it was running with a dead kubelet, and so was dark while alive.
-    GONE_WITHOUT_WITNESS = auto()  # A 404, and no Node is heartbeating that could show Azure to be right.
-    POWERED_OFF = auto()  # Stopped, deallocated or hibernated.
+    GONE_AFTER_A_HANG = auto()  # The same, but it had run on with a dead kubelet, so its darkness proves less.
+    GONE_WITHOUT_WITNESS = auto()  # A 404, and no Node is heartbeating. A witness that Azure denies proves nothing.
+    POWERED_OFF = auto()  # Stopped or deallocated. Also hibernated, which gets the shutdown taint and no release.
     GOING_DOWN = auto()  # Being deleted or deallocated. It may still run, unless it has gone dark.
 
 
 def required_wait(azure: Azure, heard: Heard, policy: Policy) -> float:
     """For how many seconds Azure must have kept saying so, given what the knocks heard."""
-    short, long = policy.confirm_after, policy.unwitnessed_wait  # By default 5 s and 10 minutes.
+    short, long = policy.confirm_after, policy.unwitnessed_wait  # By default 5 s and 10 minutes, in every row.
     kubelet, something, nothing, blind = {
         #                            kubelet  something  nothing        blind
         Azure.GONE:                 (FOREVER, long,      short,         CAUTIOUS_WAIT),  # If blind, Ready must be lost.
@@ -77,7 +80,7 @@ def permit(facts: Facts, policy: Policy, brakes: Brakes, now: Now) -> Permit | H
         return Hold(Reason.WRONG_ID)
     if not facts.is_silent:
         return Hold(Reason.HEARTBEATING)
-    if now.steady < (old_enough := old_enough_at(facts, policy, now)):  # Azure may deny a machine that is new.
+    if now.steady < (old_enough := old_enough_at(facts, policy, now)):  # Azure may deny a machine of under 5 minutes.
         return Hold(Reason.TOO_YOUNG, old_enough)
     if hold := doubt_of_death(facts, policy):
         return hold
@@ -86,12 +89,13 @@ def permit(facts: Facts, policy: Policy, brakes: Brakes, now: Now) -> Permit | H
     evidence = facts.evidence
     assert isinstance(evidence, Proven | Down)
     may_move_workloads = isinstance(evidence, Proven) or _may_leave_a_down_machine(evidence, policy)
-    is_shut_down = isinstance(evidence, Down) and evidence.sighting.machine.is_shut_down
+    is_shut_down = isinstance(evidence, Down) and evidence.sighting.machine.is_shut_down  # Off, or deallocating.
+    is_due = {SHUTDOWN: is_shut_down, OUT_OF_SERVICE: may_move_workloads}
     return Permit(
-        taints=(SHUTDOWN,) * is_shut_down + (OUT_OF_SERVICE,) * may_move_workloads,
+        taints=tuple(taint for taint in is_due if is_due[taint]),
         may_release=may_move_workloads and policy.release,  # With --no-release, Kubernetes moves them for the taint.
         no_delete=_reason_to_keep_the_node(facts, policy),
-        # A read is outdated once it has sat through a brake, or through a wait for the knock or for Ready.
+        # A read that has sat through a brake, or a wait for the knock or for Ready, is outdated and is made again.
         read_expires_at=EXPIRED if evidence.is_outdated else evidence.last.asked_at + READ_LIFETIME,
         knock_expires_at=facts.silence.knocks[-1].asked_at + KNOCK_LIFETIME if can_knock(facts, policy) else FOREVER,
     )
@@ -111,7 +115,8 @@ def doubt_of_death(facts: Facts, policy: Policy) -> Hold | None:
     )
     if facts.evidence.last.asked_at < wait_ends_at:  # Time alone is not enough: Azure must say it again after the wait.
         return Hold(_WAITING_ON[heard], wait_ends_at)
-    if heard is Heard.BLIND and Azure.GONE in rows and facts.node.is_ready:  # The other 404 rows outlast Ready anyway.
+    # Kubernetes takes Ready away after 40 to 50 s. In the other two rows for a 404, that has happened by now.
+    if heard is Heard.BLIND and Azure.GONE in rows and facts.node.is_ready:
         return Hold(Reason.KNOCK_BLIND)
     return None
 
@@ -161,7 +166,7 @@ def _reason_to_keep_the_node(facts: Facts, policy: Policy) -> Hold | None:
     if node.is_ready:
         return Hold(Reason.STILL_READY)
     # The last 404 must be from after Ready was lost. If Azure showed the machine during this silence, and not as
-    # being deleted, it must also have been missing for longer.
+    # being deleted, then its death did not cause the silence. So it must also have been missing for 30 s.
     prove_again_at = facts.ready_lost_at
     if (seen := facts.silence.last_sighting) and not seen.machine.is_being_deleted:
         prove_again_at = max(prove_again_at, evidence.proof.first.read.answered_at + CAUTIOUS_WAIT)

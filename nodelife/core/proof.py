@@ -19,12 +19,7 @@ WITNESS_WINDOW = 2.0  # The second look starts within this long of the first wit
 LONGEST_GAP_TO_WITNESS = 5.0  # The second witness read starts within this long of the second look's answer.
 LONGEST_GAP_IN_AN_ABSENCE = 150.0  # Time in which Azure gave no answer shows no absence.
 KNOCKS_APART = 2.0
-_CAUTION = (
-    Heard.KUBELET,
-    Heard.SOMETHING,
-    Heard.BLIND,
-    Heard.NOTHING,
-)  # Those that make nodelife wait longer come first.
+_CAUTION = (Heard.KUBELET, Heard.SOMETHING, Heard.BLIND, Heard.NOTHING)  # The longest wait comes first.
 READ_LIFETIME, KNOCK_LIFETIME = 120.0, 10.0  # Nothing is written on an older answer.
 
 
@@ -58,7 +53,10 @@ class Witnessed:
 
 @dataclass(frozen=True, slots=True)
 class Lasting:
-    """There was no witness, and Azure went on denying the machine for --unwitnessed-wait."""
+    """No other Node of the subscription was heartbeating, and Azure denied the machine for all of --unwitnessed-wait.
+
+    While one is heartbeating no look is added, even if Azure denies that one too, and the earlier looks are dropped.
+    """
 
     first: Gone
     looks: tuple[Gone, ...]

@@ -2,15 +2,12 @@
 
 from collections.abc import Collection
 
-from nodelife.core.model.node import NOTICE_CONDITIONS
+from nodelife.core.model.node import KARPENTER_TAINTS, NOTICE_CONDITIONS
 from nodelife.history.record import Snapshot
 
 SPOT, WHOLE_SCALE_SET = "Spot", "ScaleSetGone"
-REMOVERS = {
-    "ToBeDeletedByClusterAutoscaler": "Autoscaler",
-    "karpenter.sh/disrupted": "Karpenter",
-    "karpenter.sh/disruption": "Karpenter",
-}  # By the key of the taint with which each marks a Node.
+# By the key of the taint with which each marks a Node.
+REMOVERS = {"ToBeDeletedByClusterAutoscaler": "Autoscaler"} | dict.fromkeys(KARPENTER_TAINTS, "Karpenter")
 _SPOT_LABELS = ("kubernetes.azure.com/scalesetpriority", "kubernetes.azure.com/priority", "karpenter.sh/capacity-type")
 _SENTENCES = {
     "Autoscaler": "The cluster autoscaler had marked the Node for deletion.",

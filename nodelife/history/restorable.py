@@ -9,7 +9,13 @@ from nodelife.azure.commands import az_on_machine
 from nodelife.core.model.answers import Exists, Gone
 from nodelife.core.model.ids import MachineId, machine_named
 from nodelife.core.model.machine import vm_ids_for
-from nodelife.core.model.node import IGNORE_MARK, INSTANCE_ANNOTATION, INSTANCE_UUID_ANNOTATION, Node
+from nodelife.core.model.node import (
+    IGNORE_MARK,
+    INSTANCE_ANNOTATION,
+    INSTANCE_UUID_ANNOTATION,
+    KARPENTER_POOL_LABEL,
+    Node,
+)
 from nodelife.history.causes import REMOVERS
 from nodelife.history.record import Record, Snapshot
 from nodelife.history.verdicts import is_running
@@ -52,7 +58,7 @@ def refusal_by_record(record: Record) -> str | None:
         return f"it had no Azure ID, so its machine cannot be checked. {_RESTART}"
     if machine_named(node.provider_id) not in (None, machine_id):
         return "its record names two different machines."
-    if "karpenter.sh/nodepool" in node.labels:
+    if KARPENTER_POOL_LABEL in node.labels:
         return "it was Karpenter's, which destroys the machine of a deleted Node, and makes another if pods need one."
     if node.labels.get("kubernetes.azure.com/podnetwork-type") == "overlay":
         return f"on Azure CNI Overlay its pod range was not in the Node, and may be another Node's by now. {_REBOOT}"

@@ -10,6 +10,7 @@ from nodelife.core.brakes import Lock
 from nodelife.core.model.node import (
     NOTICE_CONDITIONS,
     PAUSED_ANNOTATION,
+    USUAL_LEASE_SECONDS,
     Condition,
     Node,
     Renewal,
@@ -186,7 +187,7 @@ def _kept(annotations: dict[str, str]) -> dict[str, str]:
 
 
 def renewal_from(heartbeat: Heartbeat) -> Renewal:
-    return Renewal(heartbeat.spec.renew_time or "", heartbeat.spec.lease_duration_seconds or 40)
+    return Renewal(heartbeat.spec.renew_time or "", heartbeat.spec.lease_duration_seconds or USUAL_LEASE_SECONDS)
 
 
 def lock_from(lease: Lease | None) -> Lock:

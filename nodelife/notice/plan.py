@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from nodelife.core.eligibility import Eligibility
-from nodelife.core.model.node import AGENT_CONDITION, LEAVING, Node
+from nodelife.core.model.node import AGENT_CONDITION, KARPENTER_TAINTS, LEAVING, Node
 from nodelife.core.model.policy import Policy
 from nodelife.core.model.reasons import Reason
 from nodelife.core.text import format_timestamp
@@ -21,7 +21,6 @@ _LEAST_NOTICE = {EventType.PREEMPT: 30, EventType.TERMINATE: 300, EventType.REBO
 _MOST_NOTICE = {EventType.PREEMPT: 900, EventType.TERMINATE: 3600}
 _LONGEST_OVERDUE = 3600
 _CLOCK_SLACK = 60  # A closed Node is not opened again because two clocks differ.
-_KARPENTER_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption")
 _KARPENTER_FINALIZER = "karpenter.sh/termination"
 
 
@@ -60,7 +59,7 @@ def excuse_for(node: Node, eligibility: Eligibility, policy: Policy, *, is_silen
     if skip and not (skip.reason is Reason.OWN_NODE and eligibility.machine_id):
         # Another nodelife may serve the Nodes outside --node-selector.
         return Excuse(f"The Node is skipped as {skip.reason}.", is_lasting=skip.reason is not Reason.NOT_SELECTED)
-    has_karpenters_taint = any(taint.key in _KARPENTER_TAINTS for taint in node.taints)
+    has_karpenters_taint = any(taint.key in KARPENTER_TAINTS for taint in node.taints)
     if has_karpenters_taint or (node.deleting and _KARPENTER_FINALIZER in node.finalizers):
         return Excuse("Karpenter is draining the Node.")
     if not (policy.drain and policy.release):  # With --no-release, nodelife promises to remove no pod.

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from nodelife.sandbox.arm import Arm, Fault
 from nodelife.sandbox.exchange import Request, Response, failure
-from nodelife.sandbox.throttle import too_many_requests
 
 
 def always(response: Response) -> Fault:
@@ -31,12 +30,6 @@ def throttled(retry_after: int) -> Fault:
 
 def on_lists(fault: Fault) -> Fault:
     return lambda request: fault(request) if request.is_list else None
-
-
-def lists_throttled(retry_after: int) -> Fault:
-    """Other clients have emptied the bucket of each scale set's lists."""
-    refusal = too_many_requests("HighCostGetVMScaleSetResource", retry_after)
-    return lambda request: refusal if request.operation == "list-instances" else None
 
 
 def dripping(arm: Arm, seconds_per_byte: float, from_byte: int = 0) -> Fault:

@@ -36,7 +36,6 @@ class Network:
         self._squatters = {}  # Node name -> what answers at its address while its machine does not, and until when.
         self.knocks = []
         self.changed_at = {}  # Node name -> when what answers there last changed, for all we know.
-        self._all_changed_at = -math.inf
 
     def address_of(self, name):
         number = len(self._addresses)

@@ -9,7 +9,6 @@ from collections import Counter
 import msgspec
 
 from nodelife.core.brakes import Lock
-from nodelife.core.model.node import OUT_OF_SERVICE, SHUTDOWN
 from nodelife.core.model.policy import Policy
 from nodelife.kube.errors import KubeError
 from nodelife.sandbox import faults
@@ -95,10 +94,6 @@ class World(Fleet):
 
     def reason(self, vm):
         return self.leader.controller.view.states[vm.hostname].decision.reason
-
-    def taints(self, vm):
-        """Those that nodelife writes. Kubernetes adds one of its own to a cordoned Node."""
-        return tuple(taint for taint in self.cluster.nodes[vm.hostname].taints if taint in (OUT_OF_SERVICE, SHUTDOWN))
 
     def record(self, verb, node, sending, after=None, pod=None):
         cluster, own = self.cluster, self.own_machine_of(node)

@@ -15,6 +15,8 @@ WRONG_ID_ANNOTATION = "nodelife.io/wrong-id"
 PAUSED_ANNOTATION = "nodelife.io/paused"
 IGNORE_MARK = "nodelife.io/ignore"
 MANAGED_LABEL = "kubernetes.azure.com/managed"
+KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
+KARPENTER_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 _CONTROL_PLANE_LABELS = tuple(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd"))
 
