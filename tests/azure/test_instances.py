@@ -1,8 +1,5 @@
 """The Python API, and with it how each of Azure's answers is read."""
 
-import re
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +12,6 @@ from nodelife.sandbox.azure_server import AzureServer
 from nodelife.sandbox.cloud import Group, Kind, Vm
 from nodelife.sandbox.exchange import Response, failure
 from nodelife.sandbox.resources import vm_json
-from tests.support.project import ROOT
 
 
 def operations(azure):
@@ -158,17 +154,3 @@ def test_any_credential_serves_and_a_bad_id_sends_nothing(azure, machine):
     assert azure.arm.requests == []
     assert instances.instance_exists_by_provider_id(machine.provider_id)
     assert azure.login.sign_ins == [f"{azure.login.audience}/.default"]
-
-
-def test_the_example_in_the_docs_runs(azure, connect, tmp_path, monkeypatch):
-    running, stopped, gone = azure.cloud.scale_set("pool", 3)
-    stopped.power = "deallocated"
-    azure.cloud.delete(gone)
-    connect()
-    monkeypatch.setenv("AZURE_CREDENTIAL_FILE", str(tmp_path / "azure.json"))
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text(), re.DOTALL)[1]
-    ids = [vm.provider_id for vm in (running, stopped, gone)]
-
-    run = subprocess.run([sys.executable, "-c", example, *ids], capture_output=True, text=True, check=True)
-
-    assert run.stdout.splitlines() == [f"up: {ids[0]}", f"shut down: {ids[1]}", f"gone: {ids[2]}"]

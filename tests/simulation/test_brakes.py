@@ -6,7 +6,6 @@ import pytest
 
 from nodelife.core.brakes import Lock
 from nodelife.core.model.policy import Policy
-from nodelife.kube.errors import KubeError
 from tests.simulation.setups import cluster_with_ghosts, metric
 
 
@@ -81,14 +80,7 @@ def test_a_returning_kubelet_is_untainted_even_when_paused_and_ignored(world, po
 
 def test_a_write_that_was_refused_does_not_use_up_the_cap():
     world, (refused, other) = cluster_with_ghosts(Policy(max_deletions=1), ghosts=2)
-    record = world.cluster.before_write
-
-    def refuse_one(verb, node):
-        if node.name == refused.hostname:
-            raise KubeError("Forbidden.", 403)
-        record(verb, node)
-
-    world.cluster.before_write = refuse_one
+    world.refuse(lambda verb, node: node.name == refused.hostname)
     world.cluster.put(replace(world.cluster.nodes[other.hostname], created=world.cluster.time() - 280))
     world.start()
     world.run_for(60)

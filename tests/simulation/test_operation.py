@@ -1,4 +1,4 @@
-"""Replicas, failing writes, outages of the API server, the sweep and memory, on the virtual clock."""
+"""Replicas, failing writes, outages of the API server and memory, on the virtual clock."""
 
 import gc
 from dataclasses import replace
@@ -9,8 +9,6 @@ from nodelife.controller.act import judge
 from nodelife.controller.state import NodeState
 from nodelife.core.model.node import OUT_OF_SERVICE
 from nodelife.core.model.policy import Policy
-from nodelife.kube.errors import KubeError
-from nodelife.orphans.sweep import Sweep
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME
 from tests.simulation.setups import cluster_with_ghosts, metric
@@ -50,8 +48,7 @@ def test_the_next_leader_takes_back_the_taints_of_the_last(world, pool):
 def test_a_leader_that_cannot_renew_stops_writing_and_drops_its_evidence(world, pool):
     old = world.leader
     world.delete(pool[0])
-    while not world.requests:
-        world.run_for(0.5)
+    world.run_until(lambda: world.requests)
     world.run_for(6)
     world.cut_off_leader(1000)
     world.run_for(12)
@@ -86,8 +83,7 @@ def test_a_renewal_that_a_dead_watch_missed_still_stops_the_write(world):
     world.outage(HOME.id, faults.denial)
     world.stall([vm])
     world.start()
-    while not world.requests:
-        world.run_for(0.5)
+    world.run_until(lambda: world.requests)
     world.watches_go_dead()
     world.cluster.renew(vm.hostname)
     world.run_for(12)
@@ -98,41 +94,15 @@ def test_a_renewal_that_a_dead_watch_missed_still_stops_the_write(world):
 
 def test_a_failing_write_backs_off_is_reported_once_and_succeeds_later():
     world, (ghost,) = cluster_with_ghosts(Policy())
-    attempts, record = [], world.cluster.before_write
-
-    def refuse_deletes(verb, node):
-        if verb == "delete":
-            attempts.append(world.timeline.now)
-            raise KubeError("Forbidden.", 403)
-        record(verb, node)
-
-    world.cluster.before_write = refuse_deletes
+    attempts = world.refuse(lambda verb, node: verb == "delete")
     world.start()
     world.run_for(600)
     assert (world.reason(ghost), len(attempts) < 20) == ("WriteFailed", True)
     assert [event.reason for event in world.cluster.events] == ["EvictingNode", "DeletingNodeFailed", "TaintingNode"]
 
-    world.cluster.before_write = record
+    world.refuse(lambda verb, node: False)
     world.run_for(70)
     assert world.verbs(ghost) == ["release", "delete"]
-
-
-def test_the_sweep_opens_only_scale_sets_with_more_machines_than_nodes_and_keeps_to_its_pace(world):
-    for number in range(8):
-        world.join(world.cloud.scale_set(f"full{number}", 2))
-    leaky = world.cloud.scale_set("leaky", 250)
-    world.join(leaky[3:])
-    world.cloud.scale_set("neighbour", 5)
-    world.policy = Policy(verify_ids=False)
-    replica = world.start()
-    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
-    world.run_for(100)
-    assert world.requests == []
-
-    world.run_for(3600)
-    assert metric(replica, "orphans") == 3
-    assert {r.path.split("/")[8] for r in world.requests if r.operation == "list-instances"} == {"leaky"}
-    assert len(world.requests) <= 16
 
 
 def test_nothing_is_kept_of_nodes_that_have_come_and_gone(world, pool):
@@ -197,8 +167,7 @@ def test_a_returned_kubelet_is_untainted_without_waiting_for_a_hung_azure_read(w
     world.run_for(25)
     world.outage(HOME.id, faults.hang)
     asked = len(world.requests)
-    while len(world.requests) == asked:
-        world.run_for(0.1)
+    world.run_until(lambda: len(world.requests) > asked)
     world.cluster.renew(pool[0].hostname)
     world.run_for(2.5)
 
@@ -227,11 +196,7 @@ def test_a_fault_in_our_own_code_holds_one_node_and_no_other(world, pool, where,
 
 
 def test_a_few_nodes_that_can_never_be_written_to_do_not_starve_the_next(world, pool):
-    def refuse(verb, node):
-        if node.name.startswith("locked"):
-            raise KubeError("A webhook denied the request.", 403)
-
-    world.cluster.before_write = refuse
+    world.refuse(lambda verb, node: node.name.startswith("locked"))
     for vm in world.join(world.cloud.scale_set("locked", 10)):
         world.delete(vm)
     world.run_for(900)

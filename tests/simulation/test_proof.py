@@ -73,8 +73,7 @@ def test_a_reused_scale_set_name_does_not_condemn_its_new_instances(world, pool)
     world.run_for(10)
     world.requests.clear()
     world.cloud.delete(old.owner)
-    while not world.requests:
-        world.run_for(0.5)
+    world.run_until(lambda: world.requests)
     world.cloud.scale_set("batch", 1)
     world.run_for(120)
 

@@ -5,7 +5,6 @@ import math
 import pytest
 
 from nodelife.core.model.policy import Policy
-from nodelife.kube.errors import KubeError
 from tests.simulation.setups import logged, metric, started
 from tests.simulation.world import World
 
@@ -83,14 +82,8 @@ def test_only_without_a_release_does_the_node_wait_for_a_disk_that_stays(release
 
 
 def test_a_refused_pod_is_reported_once_is_retried_with_backoff_and_holds_up_no_other(world, pool):
-    attempts = []
-
-    def refuse(verb, node):
-        if verb == "delete pod" and node.name == pool[0].hostname:
-            attempts.append(world.timeline.now)
-            raise KubeError("A webhook denied the request.", 400)
-
-    world.cluster.before_write, world.cluster.has_neighbour = refuse, True
+    attempts = world.refuse(lambda verb, node: verb == "delete pod" and node.name == pool[0].hostname, 400)
+    world.cluster.has_neighbour = True
     world.workloads.delete = lambda pod, grace=0, delete=world.workloads.delete: grace or delete(pod)
     for vm in pool[:2]:
         world.add_pod(vm, f"app-{vm.name}")
@@ -100,7 +93,7 @@ def test_a_refused_pod_is_reported_once_is_retried_with_backoff_and_holds_up_no_
     assert len(logged(world, "could not release")) == 1
     assert 5 < len(attempts) < 20
 
-    world.cluster.before_write = lambda verb, node: None
+    world.refuse(lambda verb, node: False)
     world.run_for(70)
     assert world.steps(pool[0])[-2:] == ["delete pod", "delete"]
 

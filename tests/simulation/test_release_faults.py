@@ -14,14 +14,6 @@ from tests.simulation.api import Api
 from tests.simulation.setups import logged, started
 
 
-def refusing(world, refuses):
-    def before_write(verb, node):
-        if refuses(verb, node):
-            raise KubeError('admission webhook "guard" denied the request.', 403)
-
-    world.cluster.before_write = before_write
-
-
 def release_as_another_process(world, vm):
     annotations = {TAINTS_ANNOTATION: OUT_OF_SERVICE.key, CORDONED_ANNOTATION: "true"}
     world.cluster.change(vm.hostname, cordoned=True, taints=(OUT_OF_SERVICE,), annotations=annotations)
@@ -49,7 +41,7 @@ def test_pods_whose_deletion_hangs_hold_up_neither_another_node_nor_their_neighb
 
 
 def test_a_webhook_that_protects_one_node_stops_no_other_release(world, pool):
-    refusing(world, lambda verb, node: node.name == pool[0].hostname)
+    world.refuse(lambda verb, node: node.name == pool[0].hostname)
     world.add_pod(pool[0], "db-0", disk=True)
     world.add_pod(pool[1], "web")
     world.delete(pool[0])
@@ -62,7 +54,7 @@ def test_a_webhook_that_protects_one_node_stops_no_other_release(world, pool):
 
 def test_nodes_that_a_webhook_protects_from_deletion_do_not_keep_the_next_one_waiting():
     world, pool = started(machines=42)
-    refusing(world, lambda verb, node: verb == "delete" and node.name != pool[39].hostname)
+    world.refuse(lambda verb, node: verb == "delete" and node.name != pool[39].hostname)
     for vm in pool[:40]:
         world.delete(vm)
     world.run_for(65)

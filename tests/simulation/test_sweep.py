@@ -6,11 +6,18 @@ from nodelife.orphans.sweep import BETWEEN_SWEEPS, Sweep
 from tests.simulation.setups import metric
 
 
+def sweeping(world):
+    world.policy = Policy(verify_ids=False)
+    replica = world.start()
+    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
+    return replica
+
+
 def test_the_sweep_reads_in_the_background_outlives_an_error_and_counts_no_standby(world, monkeypatch):
     node, standby, *_ = world.cloud.scale_set("leaky", 4)
     standby.in_standby_pool = True
     world.join([node])
-    replica, priorities = world.start(), []
+    replica, priorities = sweeping(world), []
     list_scale_sets = replica.compute.list_scale_sets
 
     def failing_once(group, priority):
@@ -20,13 +27,11 @@ def test_the_sweep_reads_in_the_background_outlives_an_error_and_counts_no_stand
         return list_scale_sets(group, priority)
 
     monkeypatch.setattr(replica.compute, "list_scale_sets", failing_once)
-    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
     world.run_for(BETWEEN_SWEEPS + 300)
 
     assert priorities == [Priority.BACKGROUND] * 2
-    assert sum("RuntimeError" in line.get("error", "") for line in replica.log) == 1 and "unforeseen" not in str(
-        replica.log
-    )
+    assert sum("RuntimeError" in line.get("error", "") for line in replica.log) == 1
+    assert "unforeseen" not in str(replica.log)
     assert metric(replica, "orphans") == 2
 
 
@@ -38,9 +43,7 @@ def test_the_sweep_follows_tags_counts_by_kind_and_forgets_what_is_gone(world):
     lone = cloud.plain_vms("lone", 1, tags=ours)
     cloud.scale_set("theirs", 3, tags=theirs)
     cloud.plain_vms("their-vm", 3, tags=theirs)
-    world.policy = Policy(verify_ids=False)
-    replica = world.start()
-    replica.tasks.spawn(Sweep(replica.controller, replica.compute, replica.cache).run())
+    replica = sweeping(world)
 
     world.run_for(300)
     counts = {"failed": 1, "running": 2, "stopped": 1, "deallocated": 0, "unknown": 1}
@@ -54,3 +57,19 @@ def test_the_sweep_follows_tags_counts_by_kind_and_forgets_what_is_gone(world):
     earlier = len(world.requests)
     world.run_for(4 * BETWEEN_SWEEPS + 100)
     assert sorted(request.operation for request in world.requests[earlier:]) == ["list-scale-sets"] * 4 + ["list-vms"]
+
+
+def test_the_sweep_opens_only_scale_sets_with_more_machines_than_nodes_and_keeps_to_its_pace(world):
+    for number in range(8):
+        world.join(world.cloud.scale_set(f"full{number}", 2))
+    leaky = world.cloud.scale_set("leaky", 250)
+    world.join(leaky[3:])
+    world.cloud.scale_set("neighbour", 5)
+    replica = sweeping(world)
+    world.run_for(100)
+    assert world.requests == []
+
+    world.run_for(3600)
+    assert metric(replica, "orphans") == 3
+    assert {r.path.split("/")[8] for r in world.requests if r.operation == "list-instances"} == {"leaky"}
+    assert len(world.requests) <= 16

@@ -133,6 +133,18 @@ class World(Fleet):
         self._trouble("cluster", seconds)
         self.cluster.faults.append(ApiFault(kind, set(calls), self.timeline.now + seconds, hits))
 
+    def refuse(self, is_refused, status=403):
+        """As a webhook does, by the verb and the Node. Returns a list that gathers the moment of each refusal."""
+        refusals = []
+
+        def before_write(verb, node):
+            if is_refused(verb, node):
+                refusals.append(self.timeline.now)
+                raise KubeError('admission webhook "guard" denied the request.', status)
+
+        self.cluster.before_write = before_write
+        return refusals
+
     def take_rights(self, seconds):
         self.api_fault(403, WRITES, seconds)
 
