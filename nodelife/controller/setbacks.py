@@ -48,11 +48,9 @@ def no_answer(state: NodeState, answer: Unknown | Deferred) -> None:
     if isinstance(answer, Deferred):
         state.read_setback = replace(before or Setback(None, "", answer.retry_at, 0), retry_at=answer.retry_at)
         return
-    failures, retry_at, is_refusal = (
-        before.failures if before else 0,
-        answer.retry_at,
-        bool(before and before.is_refusal),
-    )
+    failures = before.failures if before else 0
+    retry_at = answer.retry_at
+    is_refusal = bool(before and before.is_refusal)
     if answer.read:
         failures, is_refusal = failures + 1, answer.read.status != 429
         retry_at = max(retry_at + _QUEUE_BEHIND_OTHERS, answer.read.answered_at + doubling(failures))

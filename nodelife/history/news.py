@@ -34,10 +34,8 @@ def news_of(fate: Fate | None, state: NodeState, decision: Decision | None, now:
         return replace(news, pod_count=len(told.pods), disks=tuple(told.disks), disk_count=len(told.disks))
     is_lost, reason = facts.is_silent and fate is not Fate.RETURNED, decision.reason if decision else ""
     notices = [notice.condition for notice in notices_of(state.stored) if notice.type.stops_workloads]
-    silent, drained = (
-        _on_cluster_time(facts.silence.began_at, now) if is_lost else None,
-        state.drained * (fate is Fate.DRAINED),
-    )
+    silent = _on_cluster_time(facts.silence.began_at, now) if is_lost else None
+    drained = state.drained if fate is Fate.DRAINED else ()
     return Record(
         node,
         fate,

@@ -82,10 +82,8 @@ class _Attempt:
             if code := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise OSError(code, errno.errorcode.get(code, ""))
             incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-            self._tls, self.deadline = (
-                (_context().wrap_bio(incoming, outgoing), incoming, outgoing),
-                time.monotonic() + HANDSHAKE_TIMEOUT,
-            )
+            self._tls = (_context().wrap_bio(incoming, outgoing), incoming, outgoing)
+            self.deadline = time.monotonic() + HANDSHAKE_TIMEOUT
             selector.modify(connection, selectors.EVENT_READ, self)
         else:
             data = connection.recv(16 << 10)

@@ -47,12 +47,8 @@ class Evictions:
         passed: Callable[[Course], None],
         wake: Callable[[], None],
     ) -> None:
-        self._writes, self._list_pods, self._reader, self._telling = (
-            writes,
-            list_pods,
-            controller.servers.reader,
-            telling,
-        )
+        self._writes, self._list_pods = writes, list_pods
+        self._reader, self._telling = controller.servers.reader, telling
         self._tasks, self._fence, self._now = controller.tasks, controller.fence, controller.view.now
         self._may_evict, self._passed, self._wake = may_evict, passed, wake
         self._own_pod = socket.gethostname()

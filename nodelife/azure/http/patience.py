@@ -19,9 +19,8 @@ def patiently(read: Callable[[_Item], _Result | Deferred], item: _Item) -> _Resu
         assert state.outcome is not None
         return max(0.0, float(state.outcome.result().retry_at) - time.monotonic())
 
-    result = Retrying(retry=retry_if_result(lambda result: isinstance(result, Deferred)), wait=until_allowed)(
-        read, item
-    )
+    is_deferred = retry_if_result(lambda result: isinstance(result, Deferred))
+    result = Retrying(retry=is_deferred, wait=until_allowed)(read, item)
     assert not isinstance(result, Deferred)
     return result
 

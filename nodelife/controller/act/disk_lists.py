@@ -20,10 +20,8 @@ _BETWEEN_LISTS_OF_VOLUMES = 5.0
 class DiskLists:
     def __init__(self, tasks: Tasks, journal: Journal, reader: ClusterReader) -> None:
         self._tasks, self._journal, self._reader = tasks, journal, reader
-        self.to_detach, self.with_claims = (
-            Batches(tasks, self._store_attachments),
-            Batches(tasks, self._tell_of_local_volumes),
-        )
+        self.to_detach = Batches(tasks, self._store_attachments)
+        self.with_claims = Batches(tasks, self._tell_of_local_volumes)
 
     def name_disks(self, states: Sequence[NodeState]) -> Task[None]:
         """For the log alone, so a failure is no matter."""

@@ -63,10 +63,8 @@ def grounds_for(world, write):
         raise Unfounded("the Node's kubelet answered")
     if write.verb in ("fail pod", "delete pod", "detach") and write.times.created > known_until:
         return Grounds(Excuse.CAME_BACK)  # A new Node has taken the name just now.
-    removed_at, renewed_at = (
-        world.cluster.removed_at.get(write.node.uid, math.inf),
-        kubelets.last_renewal(world, name, known_until),
-    )
+    removed_at = world.cluster.removed_at.get(write.node.uid, math.inf)
+    renewed_at = kubelets.last_renewal(world, name, known_until)
     if min(removed_at, renewed_at + kubelets.silence_of(world, name)) > sending.at:
         raise Unfounded("the Node was heartbeating")
     saw_takeover = sending.watching_since < write.times.taken_over < known_until
@@ -118,11 +116,9 @@ def _grounds_in_absence(world, write, known):
 
 
 def _require_a_lasting_absence(world, write, known, first, last):
-    name, ready_lost, subscription = (
-        write.node.name,
-        write.times.ready_lost,
-        answers.subscription_of(machine_id_of(write.node)),
-    )
+    name = write.node.name
+    ready_lost = write.times.ready_lost
+    subscription = answers.subscription_of(machine_id_of(write.node))
     # Lists are read for other Nodes too, and a slow read that was sent before the silence says nothing about it.
     silence = kubelets.silence_of(world, name)
     silent_since = kubelets.last_renewal(world, name, first.at) + silence
