@@ -73,8 +73,9 @@ def _delete(flags: options.Flags) -> Exit:
     _print_table(screen, plan.survey, is_plan=True)
     if plan.doomed and include_running and (why := plan.survey.why_no_records):
         screen.say(f"{_NO_RECORDS} {why}", "yellow")
-    doomed, deleted = count(len(plan.doomed), "instance"), []
-    if advice := plan.aks_advice:
+    doomed, deleted, advice = count(len(plan.doomed), "instance"), [], plan.aks_advice
+    code = Exit.COULD_NOT_START if advice and not flags["dry_run"] else Exit.SETTLED
+    if advice:
         screen.say(f"Nothing was deleted: AKS does not support that through Compute. To delete {doomed}, run:")
         screen.command(advice.command, indent=2)
         screen.say(advice.note)
@@ -87,13 +88,16 @@ def _delete(flags: options.Flags) -> Exit:
             deleted = _carry_out(removal, plan, force=flags["force"] or access.azure.config.force_delete)
         except ScaleInFailed as failure:
             complain(failure)
-            return Exit.UNDECIDED
-        changed = len(plan.doomed) - len(deleted)
-        screen.say(f"Deleted {count(len(deleted), 'instance')}." + f" {changed} no longer qualified." * bool(changed))
+            code = Exit.UNDECIDED
+        else:
+            spared = (
+                f" {len(plan.doomed) - len(deleted)} no longer qualified." if len(deleted) < len(plan.doomed) else ""
+            )
+            screen.say(f"Deleted {count(len(deleted), 'instance')}.{spared}")
     if as_json:
         outcome = {"planned": _ids(plan.doomed), "deleted": _ids(deleted), "command": advice and advice.command}
         print_json(_as_json(plan.survey) | outcome)
-    return Exit.COULD_NOT_START if advice and not flags["dry_run"] else Exit.SETTLED
+    return code
 
 
 def _carry_out(removal: "OrphanRemoval", plan: "RemovalPlan", *, force: bool) -> list[Machine]:
@@ -105,6 +109,9 @@ def _carry_out(removal: "OrphanRemoval", plan: "RemovalPlan", *, force: bool) ->
             names = ", ".join(machine.id.name for machine in removal.requested)
             complain(f"Azure may go on deleting the instances {names}.")
         raise
+    finally:
+        for warning in removal.warnings:
+            complain(warning)
 
 
 def _ids(machines: list[Machine]) -> list[str]:

@@ -1,6 +1,6 @@
 """Takes the Azure resource lock, around a write to Azure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nodelife.core.brakes import LOCK_NAME, Lock
@@ -24,7 +24,8 @@ def require_free(lock: Lock, cluster_time: float) -> None:
 
 
 @contextmanager
-def resource_lock(client: KubeClient) -> Iterator[None]:
+def resource_lock(client: KubeClient, warn: Callable[[str], None]) -> Iterator[None]:
+    """A failure to give it back is only told to `warn`, so that it cannot hide what became of the work."""
     store = LeaseStore(client, paths.SYSTEM, LOCK_NAME, by_patch=True)
     seen = store.read()
     require_free(lock_from(seen), client.cluster_time())
@@ -43,7 +44,7 @@ def resource_lock(client: KubeClient) -> Iterator[None]:
             try:
                 attempts(_ATTEMPTS_TO_GIVE_UP)(_give_up, store)
             except KubeError as error:
-                raise NodelifeError(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}") from None
+                warn(f"The Lease {LOCK_NAME} could not be released, and ends in 15m. {error}")
 
 
 def _give_up(store: LeaseStore) -> None:

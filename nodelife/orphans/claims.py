@@ -10,6 +10,11 @@ from nodelife.core.model.node import Node
 ORPHAN_AGE = 900.0
 
 
+def short_host_name(name: str) -> str:
+    """Either a Node or its machine may have the domain in its name, and the other not."""
+    return name.partition(".")[0]
+
+
 def machine_of(node: Node) -> MachineId | None:
     """Whatever the policy: a Node that nodelife skips still has a machine."""
     return machine_named(node.provider_id if claims_azure(node.provider_id) else node.binding or "")

@@ -15,7 +15,7 @@ from nodelife.history.record import Record
 from nodelife.history.store import RecordStore, RecordsUnavailable
 from nodelife.kube.cluster import HEARTBEATS, NODES
 from nodelife.kube.errors import KubeError
-from nodelife.orphans.claims import Claims
+from nodelife.orphans.claims import Claims, short_host_name
 from nodelife.orphans.named_sets import NamedSet
 from nodelife.orphans.ownership import Ownership
 from nodelife.orphans.sparing import Orphan, former_node
@@ -90,9 +90,10 @@ class OrphanFinder:
             tell("Reading each machine that has no Node")
             confirmed = self._confirm(candidates, survey)
             survey.nodes = self._nodes()  # Again, so that a Node that has joined meanwhile still claims its machine.
-            leases, records = self._live_leases(survey), self._records(survey)
+            hosts, records = self._hosts_with_live_leases(survey), self._records(survey)
             for machine in itertools.filterfalse(Claims(survey.nodes).covers, confirmed):
-                signs_of_use = self.ownership.doubt(machine), former_node(machine, records), machine.hostname in leases
+                lease_is_live = short_host_name(machine.hostname) in hosts
+                signs_of_use = self.ownership.doubt(machine), former_node(machine, records), lease_is_live
                 survey.orphans.append(Orphan(machine, survey.now, *signs_of_use, self._include_running))
         return survey
 
@@ -110,13 +111,14 @@ class OrphanFinder:
                     confirmed.append(machine)
         return confirmed
 
-    def _live_leases(self, survey: Survey) -> set[str]:
+    def _hosts_with_live_leases(self, survey: Survey) -> set[str]:
         try:
             renewals = HEARTBEATS.read(self._access.kube)[0].items()
         except KubeError as error:
             survey.unseen.append(f"the Node Leases: {error}")
             return set()
-        return {name for name, last in renewals if survey.now - (parse_timestamp(last.stamp) or 0) < last.duration}
+        live = (name for name, last in renewals if survey.now - (parse_timestamp(last.stamp) or 0) < last.duration)
+        return set(map(short_host_name, live))
 
     def _records(self, survey: Survey) -> list[Record]:
         try:

@@ -12,7 +12,7 @@ from nodelife.core.model.machine import Machine, vm_ids_for
 from nodelife.core.model.node import MANAGED_LABEL
 from nodelife.kube.cluster import ClusterReader
 from nodelife.kube.resource_lock import LOCK_SECONDS, require_free, resource_lock
-from nodelife.orphans.claims import machine_of
+from nodelife.orphans.claims import machine_of, short_host_name
 from nodelife.orphans.find import OrphanFinder, Survey
 from nodelife.orphans.named_sets import find_set
 
@@ -36,6 +36,7 @@ class OrphanRemoval:
             raise NodelifeError(f"{name} is an availability set. nodelife deletes only the instances of scale sets.")
         self.scale_set = self._set.members.sibling(self._set.name)
         self.requested: list[Machine] = []  # Azure may go on deleting these, whatever becomes of us.
+        self.warnings: list[str] = []
 
     def plan(self, tell: Callable[[str], None]) -> RemovalPlan:
         self._finder.learn_ownership(tell)  # What it cannot read proves nothing, so more machines are spared.
@@ -46,7 +47,7 @@ class OrphanRemoval:
 
     def carry_out(self, plan: RemovalPlan, tell: Callable[[str], None], *, force: bool) -> list[Machine]:
         """Deletes those of the plan that are still orphans, and returns them."""
-        with resource_lock(self._access.kube):
+        with resource_lock(self._access.kube, self.warnings.append):
             deadline = time.monotonic() + LOCK_SECONDS - _LOCK_MARGIN
             agreed = {(machine.id, machine.vm_id) for machine in plan.doomed}
             doomed = [machine for machine in self._read(tell).doomed if (machine.id, machine.vm_id) in agreed]
@@ -78,9 +79,10 @@ class OrphanRemoval:
 
 
 def _refuse_unmatched_nodes(survey: Survey, doomed: list[Machine]) -> None:
-    vm_ids, hostnames = {machine.vm_id for machine in survey.listed}, {machine.hostname for machine in doomed}
+    vm_ids = {machine.vm_id for machine in survey.listed}
+    hosts = {short_host_name(machine.hostname) for machine in doomed}
     for node in survey.nodes:
-        if node.name.split(".")[0] in hostnames:
+        if short_host_name(node.name) in hosts:
             raise NodelifeError(f"Refusing to delete: the Node {node.name} has the host name of one of these machines.")
         if not (machine_of(node) or node.is_unmanaged or vm_ids & vm_ids_for(node.system_uuid)):
             raise NodelifeError(

@@ -160,6 +160,16 @@ def test_the_lock_is_released_when_the_operation_fails(sandbox, pool, operation,
     assert_released(sandbox)
 
 
+def test_a_lock_that_cannot_be_released_hides_neither_azures_failure_nor_the_plan(sandbox, pool):
+    sandbox.arm.fault = lambda request: failure(500, "InternalError") if request.method == "POST" else None
+    ApiProxy(sandbox).intercept = lambda method, path: 500 if deletions(sandbox) else None
+
+    run = sandbox.nodelife(*DELETE, "--yes", "--output=json", expect=3)
+
+    assert "could not be released" in run.stderr and "Azure answered 500" in run.stderr
+    assert json.loads(run.stdout)["planned"] == [pool[1].id, pool[2].id]
+
+
 def test_the_lock_is_released_on_ctrl_c(sandbox, pool):
     sandbox.arm.deletion_seconds = 600
     process = sandbox.start([*NODELIFE, *DELETE, "--yes"], "log")
@@ -248,9 +258,12 @@ def test_a_machine_that_was_a_node_is_spared_but_not_a_new_one_with_its_id(sandb
     assert report["deleted"] == [pool[1].id]
 
 
-def test_a_machine_whose_lease_has_not_been_collected_yet_is_spared(sandbox, pool):
+@pytest.mark.parametrize("domain", ["", ".corp.invalid"])
+def test_a_machine_whose_lease_has_not_been_collected_yet_is_spared(sandbox, pool, domain):
     sandbox.kubelets.period = 150  # The Lease then lasts ten minutes, however slowly the command starts.
-    sandbox.api.send("DELETE", f"/api/v1/nodes/{sandbox.live(pool[2:3])[0].hostname}")
+    name = pool[2].hostname + domain
+    sandbox.live(pool[2:3], edit=lambda node: node["metadata"].update(name=name))
+    sandbox.api.send("DELETE", f"/api/v1/nodes/{name}")
 
     report = sandbox.report(*DELETE, "--dry-run")
 
