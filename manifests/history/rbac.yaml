@@ -7,7 +7,7 @@ metadata:
 rules:
 - apiGroups: [nodelife.io]
   resources: [noderecords]
-  verbs: [get, list, create, update, patch, delete]
+  verbs: [get, list, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -65,7 +65,7 @@ def permissions(lease_namespace: str, lease_name: str, pause_namespace: str = ""
         (Need.DRAINING, ("list",), "poddisruptionbudgets", "", ""),
         (Need.ELECTING, ("get", "update"), "leases", lease_namespace, lease_name),
         (Need.ELECTING, ("create",), "leases", lease_namespace, ""),
-        (Need.RECORDING, ("get", "list", "create", "update", "patch", "delete"), "noderecords", "", ""),
+        (Need.RECORDING, ("get", "list", "create", "update", "delete"), "noderecords", "", ""),
         (Need.EXPLAINING, ("list",), "pods", "", ""),
         (Need.EXPLAINING, ("list",), "volumeattachments", "", ""),
     ]

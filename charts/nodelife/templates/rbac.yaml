@@ -28,7 +28,7 @@
 
 {{- if .Values.history.enabled }}
 {{ include "nodelife.grant" (list . "history" "") }}
-  - {apiGroups: [nodelife.io], resources: [noderecords], verbs: [get, list, create, update, patch, delete]}
+  - {apiGroups: [nodelife.io], resources: [noderecords], verbs: [get, list, create, update, delete]}
 {{- end }}
 
 {{- /* A dry run has the rights to act too, so that `nodelife doctor` can try them before you go live. */}}
