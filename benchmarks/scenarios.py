@@ -12,7 +12,7 @@ from benchmarks.bench import Bench, Figures, Role
 from benchmarks.pool import POOL_SIZE
 from nodelife.core.errors import NodelifeError
 from nodelife.sandbox.api import ApiError
-from nodelife.sandbox.world import World, site
+from nodelife.sandbox.world import World, control_plane
 
 _BOTH_SIZES = (500, 5000)
 _SPACING_SECONDS = 14  # Between the starts of runs that share a cluster, so that they do not compete for CPU.
@@ -90,7 +90,7 @@ def plan(names: Iterable[str], sizes: Sequence[int], runs: int | None) -> list[J
 
 def run(job: Job, command: list[str], timeout: int) -> list[Outcome]:
     try:
-        with site(print) as place, World(place) as world, ThreadPoolExecutor(len(job.names)) as threads:
+        with control_plane(print) as plane, World(plane) as world, ThreadPoolExecutor(len(job.names)) as threads:
             bench = Bench(world, command, job.nodes, timeout)
             if role := SCENARIOS[job.names[0]].role:
                 bench.start_as(role, POOL_SIZE * len(job.names))

@@ -5,7 +5,7 @@ import pytest
 
 from nodelife.sandbox.azure_server import AzureServer
 from nodelife.sandbox.certificates import TlsFiles
-from nodelife.sandbox.world import clean_environment, site
+from nodelife.sandbox.world import clean_environment, control_plane
 from tests.support.sandbox import Sandbox
 
 _FOREIGN_VARIABLES = ("AZURE_", "ARM_", "MSAL_", "MSI_", "IDENTITY_", "IMDS_", "NODELIFE_", "KUBERNETES_", "KUBECONFIG")
@@ -18,15 +18,15 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session")
-def shared_site():
-    with site() as place:
-        yield place
+def shared_plane():
+    with control_plane() as plane:
+        yield plane
 
 
 @pytest.fixture
-def sandbox(shared_site):
+def sandbox(shared_plane):
     """An empty real cluster and an empty simulated Azure."""
-    with Sandbox(shared_site) as sandbox:
+    with Sandbox(shared_plane) as sandbox:
         yield sandbox
 
 

@@ -48,7 +48,7 @@ def demo(keep: bool, skip_tour: bool) -> None:
         raise NodelifeError('The demo needs the extra "demo". In a clone, run: pip install ".[demo]"')
     from nodelife.sandbox.demo.cluster import NODE_GRACE_SECONDS, DemoCluster
     from nodelife.sandbox.demo.tour import Tour
-    from nodelife.sandbox.world import World, site
+    from nodelife.sandbox.world import World, control_plane
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt_once)
@@ -58,7 +58,7 @@ def demo(keep: bool, skip_tour: bool) -> None:
         "its cloud-controller-manager and Azure are simulated. To save time, a Node is marked not Ready after "
         f"{NODE_GRACE_SECONDS}s here, not 50s."
     )
-    with site(screen.say) as place, World(place) as world:
+    with control_plane(screen.say) as plane, World(plane) as world:
         with progress("Starting") as shown:
             cluster = DemoCluster(world)
             if not skip_tour:

@@ -1,8 +1,6 @@
 """Says who deletes the Nodes of missing machines now: the cloud-controller-manager, nodelife, both or neither."""
 
-import contextlib
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +8,7 @@ from nodelife.core.text import excerpt
 from nodelife.doctor.checks import Check, Grade
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, if_readable
 from nodelife.kube.leases import LeaseStore
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
 from nodelife.kube.programs import Program, programs_in, programs_labelled
@@ -38,14 +36,11 @@ class Deleter:
 
 def find_deleters(kube: KubeClient, lease: tuple[str, str]) -> tuple[Deleter, Deleter]:
     """The cloud-controller-manager, and nodelife. `lease` is the namespace and name of nodelife's leader Lease."""
-    reads: list[Callable[[], list[Program]]] = [partial(programs_in, kube, name) for name in {paths.SYSTEM, lease[0]}]
-    reads.append(partial(programs_labelled, kube, _OUR_PODS))
-    programs, answered = [], 0
-    for read in reads:
-        with contextlib.suppress(KubeError):  # The Leases still tell something.
-            programs += read()
-            answered += 1
-    return _cloud_controller(kube, programs), _nodelife(kube, lease, programs, saw_pods=answered > 0)
+    lists = [if_readable(partial(programs_in, kube, name)) for name in {paths.SYSTEM, lease[0]}]
+    lists.append(if_readable(partial(programs_labelled, kube, _OUR_PODS)))
+    programs = [program for listed in lists for program in listed or ()]  # Without any, the Leases tell something.
+    saw_pods = any(listed is not None for listed in lists)
+    return _cloud_controller(kube, programs), _nodelife(kube, lease, programs, saw_pods=saw_pods)
 
 
 def _without_lifecycle(controllers: tuple[str, ...]) -> str:
@@ -82,10 +77,7 @@ def _nodelife(kube: KubeClient, lease: tuple[str, str], programs: list[Program],
     live = [program for program in ours if not program.is_on("--dry-run")]
     if live and all(program.is_on("--no-delete") for program in live):
         return Deleter(False, f"runs with --no-delete ({live[0].pod})")
-    try:
-        holder: str | None = _holder(kube, *lease)  # A dry run takes no Lease.
-    except KubeError:
-        holder = None
+    holder = if_readable(lambda: _holder(kube, *lease))  # A dry run takes no Lease.
     if holder or live:
         return Deleter(True, f"is live ({holder or live[0].pod})")
     if ours:

@@ -1,6 +1,5 @@
 """Checks a set-up without changing anything. One failure does not stop the checks that can do without it."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -20,7 +19,7 @@ from nodelife.doctor.notices import check_notices
 from nodelife.doctor.rights import check_edits, check_records, check_rights
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import HEARTBEATS, NODES, ClusterReader
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, if_readable
 from nodelife.kube.permissions import Need, Permission, is_allowed, permissions
 from nodelife.kube.pools import pool_of
 from nodelife.kube.shapes import Shape
@@ -105,10 +104,9 @@ def _check_skipped(nodes: list[Node], policy: Policy) -> Check:
 
 def _check_brakes(kube: KubeClient, policy: Policy) -> Iterator[Check]:
     reader, held = ClusterReader(kube, policy.pause_namespace), "so nothing is drained, released or deleted"
-    with contextlib.suppress(KubeError):  # The missing permission has been named.
-        for name in sorted(reader.paused()):
-            mend = f"kubectl annotate namespace {name} {PAUSED_ANNOTATION}- (or `kubectl label`, if it is a label)"
-            yield Check("brakes", Grade.WARN, f"The {name} Namespace has {PAUSED_ANNOTATION}, {held}.", mend)
-        if (lock := reader.lock()).blocks(kube.cluster_time()):
-            message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, {held}."
-            yield Check("brakes", Grade.WARN, message, "Wait until it lets go.")
+    for name in sorted(if_readable(reader.paused) or ()):  # A missing permission has been named already.
+        mend = f"kubectl annotate namespace {name} {PAUSED_ANNOTATION}- (or `kubectl label`, if it is a label)"
+        yield Check("brakes", Grade.WARN, f"The {name} Namespace has {PAUSED_ANNOTATION}, {held}.", mend)
+    if (lock := if_readable(reader.lock)) and lock.blocks(kube.cluster_time()):
+        message = f"{excerpt(lock.holder, 80)} holds the Azure resource lock, {held}."
+        yield Check("brakes", Grade.WARN, message, "Wait until it lets go.")

@@ -43,20 +43,11 @@ class RestorePlan:
     node: Snapshot  # As it is made again.
 
 
-class _Owner(Shape):
-    uid: str = ""
-
-
-class _Owners(Shape):
-    owner_references: tuple[_Owner, ...] = ()
-
-
 class _Drivers(Shape):
     drivers: tuple[Name, ...] | None = None
 
 
-class _CsiNode(Shape):
-    metadata: _Owners
+class _CsiNode(Object):
     spec: _Drivers
 
 

@@ -11,7 +11,7 @@ from nodelife.history.merge import merge
 from nodelife.history.record import Record, Snapshot, decode_record, encode_record
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, attempts
 from nodelife.kube.shapes import Meta, Shape
 
 API_VERSION, KIND = "nodelife.io/v1", "NodeRecord"
@@ -69,13 +69,8 @@ class RecordStore:
 
     def add(self, news: Record) -> Stored:
         """Merges the news into the Node's record. One that is missing, or cannot be read, is written anew."""
-        for _ in range(_TRIES_ON_CONFLICT):
-            try:
-                return self._update(news) or self.create(merge(None, news))
-            except KubeError as error:
-                if error.status != 409:
-                    raise
-        raise KubeError("Other writers keep changing a record.", 409)
+        retrying = attempts(_TRIES_ON_CONFLICT, lambda error: error.status == 409)
+        return retrying(lambda: self._update(news) or self.create(merge(None, news)))
 
     def delete(self, name: str, version: str) -> None:
         """Leaves a record that has changed since that version."""

@@ -1,10 +1,13 @@
-"""The ways in which a request to the API server fails, and trying it again at once."""
+"""The ways in which a request to the API server fails, and two ways to take that."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from nodelife.core.errors import NodelifeError
+
+_Value = TypeVar("_Value")
 
 
 class KubeError(NodelifeError):
@@ -27,3 +30,10 @@ def attempts(most: int, may_pass: Callable[[KubeError], bool] = lambda error: Tr
     """The last attempt's error is raised as it is."""
     is_worth_it = retry_if_exception(lambda error: isinstance(error, KubeError) and may_pass(error))
     return Retrying(stop=stop_after_attempt(most), retry=is_worth_it, reraise=True)
+
+
+def if_readable(read: Callable[[], _Value]) -> _Value | None:
+    try:
+        return read()
+    except KubeError:
+        return None

@@ -51,6 +51,11 @@ class Name(Shape):
     resource_version: str = ""
 
 
+class _Owner(Shape):
+    kind: str = ""
+    uid: str = ""
+
+
 class Meta(Name):
     namespace: str = ""
     uid: str = ""
@@ -59,6 +64,7 @@ class Meta(Name):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
+    owner_references: tuple[_Owner, ...] = ()
 
 
 class Object(Shape):

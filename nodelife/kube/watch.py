@@ -69,17 +69,6 @@ class Collection(Generic[_Value]):
         return items, version
 
 
-@dataclass(slots=True)
-class _Position:
-    """Objects written in one etcd transaction share a version, and a watch that is cut may have told only some of them.
-
-    So the next one resumes from the version before the newest. Hearing the newest twice does no harm.
-    """
-
-    resume_from: str
-    newest: str
-
-
 class Watch(Generic[_Value]):
     """A watch that is cut resumes unnoticed. The sink hears of a failure where resuming fails, or brings nothing."""
 
@@ -89,6 +78,9 @@ class Watch(Generic[_Value]):
         self._abort: Callable[[], None] = lambda: None
         self._untold_list: Mapping[str, _Value] | None = None
         self._longest_watch, self._empty_cuts = _LONGEST_WATCH, 0
+        # Objects written in one etcd transaction share a version, and a watch that is cut may have told only some.
+        # So the next one resumes from the version before the newest. Hearing the newest twice does no harm.
+        self._resume_from = self._newest = ""
         self._restart = threading.Event()
         self._stopped = threading.Event()
 
@@ -120,26 +112,26 @@ class Watch(Generic[_Value]):
 
     def _list_and_watch(self) -> None:
         self._untold_list, version = self._collection.read(self._client, self._sink)
-        position = _Position(version, version)
+        self._resume_from = self._newest = version
         # A restart waits for the list to be told, or frequent ones would starve a slow list.
         while self._untold_list is not None or not self._restart.is_set():
             began = time.monotonic()
-            self._watch(position)
+            self._watch()
             self._restart.wait(began + _LEAST_SPACING - time.monotonic())
 
-    def _watch(self, position: _Position) -> None:
+    def _watch(self) -> None:
         """Returns where the next watch can resume this one."""
         seconds = max(_SHORTEST_WATCH, round(self._longest_watch * random.uniform(2 / 3, 1)))
-        began, newest = time.monotonic(), position.newest
+        began, newest = time.monotonic(), self._newest
         try:
-            self._follow(position, seconds)
+            self._follow(seconds)
             ran_its_time = time.monotonic() - began >= seconds
         except Cut:
             ran_its_time = False
         if ran_its_time:
-            position.resume_from = position.newest
+            self._resume_from = self._newest
             self._longest_watch = min(self._longest_watch + 1, _LONGEST_WATCH)
-        if ran_its_time or position.newest != newest:
+        if ran_its_time or self._newest != newest:
             self._empty_cuts = 0
         elif not self._restart.is_set():
             self._count_empty_cut(time.monotonic() - began)
@@ -151,10 +143,10 @@ class Watch(Generic[_Value]):
         if self._empty_cuts >= _EMPTY_CUTS_OF_AN_OUTAGE:
             raise KubeError(f"Watches at {self._client.host} keep being cut before they bring anything.")
 
-    def _follow(self, position: _Position, seconds: int) -> None:
+    def _follow(self, seconds: int) -> None:
         options = {
             "watch": "true",
-            "resourceVersion": position.resume_from,
+            "resourceVersion": self._resume_from,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         }
@@ -164,10 +156,10 @@ class Watch(Generic[_Value]):
             for line in lines:
                 event = self._event(line)
                 meta = event.object.metadata
-                if meta.resource_version != position.newest:
-                    position.resume_from, position.newest = position.newest, meta.resource_version
+                if meta.resource_version != self._newest:
+                    self._resume_from, self._newest = self._newest, meta.resource_version
                 if event.type == "BOOKMARK":
-                    position.resume_from = position.newest
+                    self._resume_from = self._newest
                 else:
                     changed(meta.name, None if event.type == "DELETED" else convert(event.object))
 

@@ -21,17 +21,12 @@ _TRUST_A_TIMING_FOR = 120.0
 _last_list_of_a_node: WeakKeyDictionary[KubeClient, tuple[float, float]] = WeakKeyDictionary()  # When, and how long.
 
 
-class _Owner(Shape):
-    kind: str = ""
-
-
 class _Annotations(Shape):
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 
 
 class _PodMeta(Meta):
     deletion_grace_period_seconds: int = 0
-    owner_references: tuple[_Owner, ...] = ()
     annotations: _Annotations = field(default_factory=_Annotations)  # type: ignore[assignment]
 
 

@@ -1,10 +1,8 @@
 """What the cluster shows of the controller itself: who leads, whether it is live, its flags, and what holds it."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
 
 from nodelife.core.brakes import parse_ledger
 from nodelife.core.model.policy import Policy
@@ -12,13 +10,11 @@ from nodelife.core.text import count, excerpt, format_duration, parse_timestamp
 from nodelife.kube import paths
 from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, if_readable
 from nodelife.kube.leader import DISRUPTIONS_ANNOTATION
 from nodelife.kube.programs import CommandLine, Program
 from nodelife.kube.replicas import find_leases, find_replicas, published_on
 from nodelife.kube.shapes import Lease, Shape, lock_from
-
-_Value = TypeVar("_Value")
 
 
 class Mode(StrEnum):
@@ -54,14 +50,14 @@ class BrakeState(Shape):
 
 def controller_state(client: KubeClient, namespace: str, name: str) -> ControllerState:
     """`namespace` and `name` are the leader Lease's."""
-    leases = _if_readable(lambda: _leader_leases(client, namespace, name))
+    leases = if_readable(lambda: _leader_leases(client, namespace, name))
     lease, now = max(leases or (), key=_renewed_at, default=None), client.cluster_time()
     leader, ledger = _leader(lease, now), lease.metadata.annotations.get(DISRUPTIONS_ANNOTATION, "") if lease else ""
     mode, message = Mode.LIVE, f"Live. {leader} leads."
     if lease and leader and (flags := published_on(lease)):
         whose = f"the leader {leader}, from the Lease {lease.metadata.namespace}/{name}"
         return ControllerState(mode, message, leader, ledger, flags, whose)
-    replicas = _if_readable(lambda: find_replicas(client))
+    replicas = if_readable(lambda: find_replicas(client))
     if not leader:
         mode, message = _without_leader(replicas, lease, now, lease_is_readable=leases is not None)
     running = [replica for replica in replicas or () if replica.is_running]
@@ -77,8 +73,8 @@ def controller_state(client: KubeClient, namespace: str, name: str) -> Controlle
 
 def brake_state(client: KubeClient, policy: Policy, ledger: str) -> BrakeState:
     reader = ClusterReader(client, policy.pause_namespace)
-    lock, now = _if_readable(reader.lock), client.cluster_time()
-    paused_by, cap = _if_readable(lambda: sorted(reader.paused())), policy.max_deletions
+    lock, now = if_readable(reader.lock), client.cluster_time()
+    paused_by, cap = if_readable(lambda: sorted(reader.paused())), policy.max_deletions
     paused = None if paused_by is None else bool(paused_by)
     locked_by = excerpt(lock.holder, 80) if lock and lock.blocks(now) else None
     disruptions = sum(at > now - policy.deletion_window for at in parse_ledger(ledger)[0].values())
@@ -133,10 +129,3 @@ def _without_leader(
 
 def _names(replicas: list[Program]) -> str:
     return excerpt(", ".join(replica.pod for replica in replicas)) if len(replicas) < 4 else count(len(replicas), "pod")
-
-
-def _if_readable(read: Callable[[], _Value]) -> _Value | None:
-    try:
-        return read()
-    except KubeError:
-        return None

@@ -20,8 +20,7 @@ from nodelife.core.text import format_duration
 from nodelife.core.wording import last_knock
 from nodelife.history.record import Record
 from nodelife.history.store import RecordStore
-from nodelife.kube.client import KubeClient
-from nodelife.kube.errors import KubeError
+from nodelife.kube.errors import KubeError, if_readable
 from nodelife.kube.pools import FROM_OUTSIDE
 from nodelife.kube.shapes import Shape
 from nodelife.kube.volumes import attachments_of, local_claims
@@ -87,7 +86,7 @@ def explain(
     claims = read("its local volumes", lambda: local_claims(kube, [node])) if state.facts.is_silent else None
     is_written_to = state.facts.is_silent or outcome.decision.action not in (Action.KEEP, Action.SKIP)
     refusals = read("its Events", lambda: refusals_of(kube, name, node.uid)) if is_written_to else None
-    twin, record = rehearsal.twin_of(state), _record(kube, state)
+    twin, record = rehearsal.twin_of(state), if_readable(lambda: RecordStore(kube).find(node))  # Records are optional.
     return outcome, Explanation(
         policy=_policy(state, policy, now.cluster),
         heartbeat=_heartbeat(state, rehearsal.heartbeat_age(state)),
@@ -110,13 +109,6 @@ def explain(
 
 def _workload(pod: Pod) -> Workload:
     return Workload(pod.name, pod.phase if pod.grace is None else "Terminating", pod.namespace)
-
-
-def _record(client: KubeClient, state: NodeState) -> Record | None:
-    try:
-        return RecordStore(client).find(state.stored)
-    except KubeError:  # Records are optional.
-        return None
 
 
 def _otherwise(outcome: Outcome, twin: str | None) -> str:

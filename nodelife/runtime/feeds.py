@@ -41,27 +41,20 @@ class _Relay:
 def watches_for(
     controller: Controller, client: KubeClient, on_failure: Callable[[str, KubeError], None]
 ) -> dict[str, Watch[Any]]:
-    watches: dict[str, Watch[Any]] = {}
-
-    def watch(
-        collection: Collection[Any], subject: str, on_list: Callable[..., None], on_change: Callable[..., None]
-    ) -> None:
-        watches[subject] = Watch(client, collection, _Relay(controller, on_failure, subject, on_list, on_change))
-
-    def watch_one(
-        collection: Collection[Any], subject: str, name: str, apply: Callable[[Any], None], absent: object
-    ) -> None:
-        watch(
-            collection,
-            subject,
-            lambda items, _: apply(items.get(name, absent)),
-            lambda _, item, at: apply(item or absent),
-        )
-
     listed, changed, braking = controller.nodes_listed, controller.view.node_changed, controller.braking
-    watch(cluster.NODES, Feed.NODES, lambda nodes, _: listed(nodes), lambda name, node, _: changed(name, node))
-    watch(cluster.HEARTBEATS, Feed.HEARTBEATS, controller.leases.listed, controller.heartbeats.heard)
-    watch_one(cluster.LOCK, "the resource lock", LOCK_NAME, braking.set_lock, Lock())
+    feeds: dict[str, tuple[Collection[Any], Callable[..., None], Callable[..., None]]] = {
+        Feed.NODES: (cluster.NODES, lambda nodes, _: listed(nodes), lambda name, node, _: changed(name, node)),
+        Feed.HEARTBEATS: (cluster.HEARTBEATS, controller.leases.listed, controller.heartbeats.heard),
+        "the resource lock": (cluster.LOCK, *_only(LOCK_NAME, braking.set_lock, Lock())),
+    }
     for name in controller.servers.reader.pause_namespaces:
-        watch_one(cluster.pause_of(name), f"the pause on {name}", name, partial(braking.pause_seen, name), False)
-    return watches
+        feeds[f"the pause on {name}"] = cluster.pause_of(name), *_only(name, partial(braking.pause_seen, name), False)
+    return {
+        subject: Watch(client, collection, _Relay(controller, on_failure, subject, on_list, on_change))
+        for subject, (collection, on_list, on_change) in feeds.items()
+    }
+
+
+def _only(name: str, apply: Callable[[Any], None], absent: object) -> tuple[Callable[..., None], Callable[..., None]]:
+    """What to do with a list and with a change, for a watch of one object."""
+    return lambda items, _: apply(items.get(name, absent)), lambda _, item, at: apply(item or absent)

@@ -5,7 +5,7 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
@@ -32,16 +32,10 @@ _OPERATIONS = [
 ]
 
 
-@dataclass(slots=True)
-class _Deletion:
-    vms: list[Vm]
-    done_at: float
-
-
 class Arm:
     """`fault` sees each request first, and its response replaces the true one.
 
-    `roles` holds the IDs that the caller has a role on. The two codes are ones that Azure does not document.
+    `roles` holds the IDs that the caller has a role on. Azure documents no code for a missing instance.
     """
 
     def __init__(self, cloud: Cloud, url: str, clock: Callable[[], float]) -> None:
@@ -51,10 +45,9 @@ class Arm:
         self.roles = ["/subscriptions"]
         self.page_size = 100
         self.deletion_seconds = 1.5
-        self.instance_gone_code, self.parent_gone_code = "NotFound", "ParentResourceNotFound"
         self._throttle = Throttle()
         self._request_numbers = itertools.count(1)
-        self._deletions: list[_Deletion] = []
+        self._deletions: list[tuple[list[Vm], float]] = []  # The machines, and when they are gone.
 
     def answer(self, request: Request) -> Response:
         place = _PLACE.fullmatch(request.path)
@@ -110,17 +103,17 @@ class Arm:
                 ]
                 return self._page(request, sets, self._scale_set_json)
             case "get-operation":
-                deletion = self._deletions[int(request.path.rpartition("/")[2])]
-                if request.at < deletion.done_at:
+                doomed, done_at = self._deletions[int(request.path.rpartition("/")[2])]
+                if request.at < done_at:
                     return Response(200, {"status": "InProgress"})
-                cloud.delete(*deletion.vms)
+                cloud.delete(*doomed)
                 return Response(200, {"status": "Succeeded"})
         return failure(404, "ResourceNotFound")
 
     def _within_scale_set(self, request: Request) -> Response:
         scale_set = self.cloud.sets.get("/".join(request.path.split("/")[:9]))
         if scale_set is None:
-            return failure(404, "ParentResourceNotFound" if request.is_list else self.parent_gone_code)
+            return failure(404, "ParentResourceNotFound")
         if request.operation == "delete-instances":
             return self._delete(request, scale_set)
         if scale_set.kind is Kind.FLEXIBLE:
@@ -133,7 +126,7 @@ class Arm:
             )
         if vm := self.cloud.vms.get(request.path):
             return Response(200, vm_json(vm, with_view=_expands(request)))
-        return failure(404, self.instance_gone_code)
+        return failure(404, "NotFound")
 
     def _delete(self, request: Request, scale_set: MachineSet) -> Response:
         if request.query.get("forceDeletion") == "true" and scale_set.refuses_force:
@@ -146,7 +139,7 @@ class Arm:
             vm.provisioning = "Deleting"
         operation = f"{scale_set.group.compute}/operations/{len(self._deletions)}"
         link = f"{self.url}{operation}?api-version={request.query['api-version']}"
-        self._deletions.append(_Deletion(vms, request.at + self.deletion_seconds))
+        self._deletions.append((vms, request.at + self.deletion_seconds))
         return Response(202, headers={"Azure-AsyncOperation": link, "Location": f"{link}&monitor=true"})
 
     def _scale_set_json(self, scale_set: MachineSet) -> Json:

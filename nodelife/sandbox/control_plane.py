@@ -46,15 +46,15 @@ class ControlPlane:
     api_server: subprocess.Popen[bytes]
 
     def __init__(self, folder: Path, tls: TlsFiles, tell: Callable[[str], None]) -> None:
-        self._folder, self._tls, self._tell = folder, tls, tell
+        self.folder, self.tls, self._tell = folder, tls, tell
         self._processes = Processes()
         self._controllers: list[subprocess.Popen[bytes]] = []
         self.tokens = {user: secrets.token_hex(16) for user in _GROUPS}
 
     def start(self) -> None:
         lines = [f"{self.tokens[user]},{user},{user},{group}\n" for user, group in _GROUPS.items()]
-        (self._folder / "users.csv").write_text("".join(lines))
-        (self._folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+        (self.folder / "users.csv").write_text("".join(lines))
+        (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         for attempts_left in reversed(range(_START_ATTEMPTS)):  # Another process may take a port that was free.
             self._etcd_url, self.url = f"http://127.0.0.1:{free_port()}", f"https://127.0.0.1:{free_port()}"
             self.api, self.store = self.api_as(self.tokens["admin"]), Store(self._etcd_url)
@@ -87,14 +87,14 @@ class ControlPlane:
             secure_port=self.url.rpartition(":")[2],
             endpoint_reconciler_type="none",
             service_cluster_ip_range="10.96.0.0/24",
-            tls_cert_file=self._tls.certificate,
-            tls_private_key_file=self._tls.key,
+            tls_cert_file=self.tls.certificate,
+            tls_private_key_file=self.tls.key,
             token_auth_file="users.csv",
             authorization_mode="RBAC",
             disable_admission_plugins="ServiceAccount",
             service_account_issuer=self.url,
-            service_account_key_file=self._tls.key,
-            service_account_signing_key_file=self._tls.key,
+            service_account_key_file=self.tls.key,
+            service_account_signing_key_file=self.tls.key,
             audit_policy_file="audit.json",
             audit_log_path="audit.log",
         )
@@ -107,7 +107,7 @@ class ControlPlane:
                     return
             time.sleep(0.2)
         program = "kube-apiserver" if self._etcd.poll() is None else "etcd"
-        last_line = (self._folder / f"{program}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        last_line = (self.folder / f"{program}.log").read_text(errors="replace").strip().rpartition("\n")[2]
         raise NodelifeError(f"{program} did not start: {excerpt(last_line)}")
 
     def stop_api_server(self) -> None:
@@ -120,8 +120,8 @@ class ControlPlane:
             controllers=f"{_CONTROLLERS},{_WORKLOAD_CONTROLLERS}" if workloads else _CONTROLLERS,
             node_monitor_grace_period=f"{node_grace_seconds}s",
             flex_volume_plugin_dir="volume-plugins",
-            service_account_private_key_file=self._tls.key,
-            root_ca_file=self._tls.certificate,
+            service_account_private_key_file=self.tls.key,
+            root_ca_file=self.tls.certificate,
             kubeconfig=self.kubeconfig("admin"),
             leader_elect="false",
             secure_port=0,
@@ -133,11 +133,11 @@ class ControlPlane:
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(self._folder / "admin.kubeconfig")},
+            "clientConnection": {"kubeconfig": str(self.folder / "admin.kubeconfig")},
             "leaderElection": {"leaderElect": False},
             "percentageOfNodesToScore": 100,
         }
-        (self._folder / "scheduler.json").write_text(json.dumps(config))
+        (self.folder / "scheduler.json").write_text(json.dumps(config))
         return self._run("kube-scheduler", config="scheduler.json", secure_port=0)
 
     def stop_controller_manager(self) -> None:
@@ -148,26 +148,26 @@ class ControlPlane:
         self._processes.end_all()
 
     def api_as(self, token: str) -> Api:
-        return Api(self.url, token, self._tls.certificate)
+        return Api(self.url, token, self.tls.certificate)
 
     def kubeconfig(self, user: str, token: str | None = None, server: str | None = None) -> Path:
-        cluster = {"server": server or self.url, "certificate-authority": str(self._tls.certificate)}
+        cluster = {"server": server or self.url, "certificate-authority": str(self.tls.certificate)}
         document: Json = {"apiVersion": "v1", "kind": "Config", "current-context": "sandbox"}
         bodies = {"cluster": cluster, "user": {"token": token or self.tokens[user]}}
         for section, body in (bodies | {"context": {"cluster": "sandbox", "user": "sandbox"}}).items():
             document[f"{section}s"] = [{"name": "sandbox", section: body}]
-        path = self._folder / f"{user}.kubeconfig"
+        path = self.folder / f"{user}.kubeconfig"
         draft = path.with_suffix(".draft")
         draft.write_text(json.dumps(document))
         draft.replace(path)  # A program that is starting must not find it half written.
         return path
 
     def audited_writes(self) -> list[Json]:
-        complete_lines = (self._folder / "audit.log").read_text().rpartition("\n")[0]
+        complete_lines = (self.folder / "audit.log").read_text().rpartition("\n")[0]
         return [json.loads(line) for line in complete_lines.splitlines()]
 
     def _run(self, program: str, **flags: object) -> subprocess.Popen[bytes]:
         arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
         return self._processes.start(
-            [find_program(program, self._tell), *arguments], self._folder / f"{program}.log", {}
+            [find_program(program, self._tell), *arguments], self.folder / f"{program}.log", {}
         )

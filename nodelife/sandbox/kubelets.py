@@ -46,11 +46,11 @@ def _status(vm: Vm, ready: str) -> Json:
     }
 
 
-def _node(vm: Vm, ready: str, age: float) -> Json:
+def _node(vm: Vm, ready: str, age: float, filler_labels: int) -> Json:
     """With the labels and the image list that make a real Node some 8 KB."""
     digest = hashlib.sha256(vm.hostname.encode()).hexdigest()
     labels = {"kubernetes.io/hostname": vm.hostname, "kubernetes.io/os": "linux"}
-    labels |= {f"sandbox.invalid/trait-{number}": "yes" for number in range(19)}
+    labels |= {f"sandbox.invalid/trait-{number}": "yes" for number in range(filler_labels)}
     images = [f"images.invalid/service-{number}" for number in range(40)]
     return {
         "apiVersion": "v1",
@@ -90,7 +90,7 @@ class Kubelets:
         self._registered: dict[str, _Registration] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
-        self.cut_off = False
+        self.cut_off, self.filler_labels = False, 19
         self.clock_error: dict[str, float] = {}
         self.forced_answers: dict[str, Answer] = {}
         self.ports = Ports(log_folder, self.answer)
@@ -106,7 +106,7 @@ class Kubelets:
         edit: Callable[[Json], object] | None = None,
     ) -> list[Vm]:
         """A `silent` Node's kubelet stopped minutes ago, and Kubernetes has noticed. `answer` is as for `stall`."""
-        nodes = [_node(vm, "Unknown" if silent else "True", age) for vm in vms]
+        nodes = [_node(vm, "Unknown" if silent else "True", age, self.filler_labels) for vm in vms]
         if edit:
             for node in nodes:
                 edit(node)
@@ -141,7 +141,8 @@ class Kubelets:
 
     def runs_processes(self, name: str) -> bool:
         """They outlive a stalled kubelet, but not a machine that hangs."""
-        return self.is_powered(name) and (name in self._next_renewal or self.answer(name) is not Answer.DARK)
+        is_on = self.is_powered(name) or name in self.forced_answers
+        return is_on and (name in self._next_renewal or self.answer(name) is not Answer.DARK)
 
     def answer(self, name: str) -> Answer:
         """A kubelet that heartbeats is alive, whatever Azure has under its machine's ID."""

@@ -9,20 +9,13 @@ from nodelife.sandbox.exchange import Request, Response, failure
 
 # Size, and refill a minute.
 _ALL_READS = (250, 1500)
-_ONE_RESOURCE = {"list-instances": (30, 10), "get-instance": (36, 12), "get-scale-set": (36, 12), "get-vm": (36, 12)}
-_ONE_SUBSCRIPTION = {
-    "list-instances": (1080, 360),
-    "get-instance": (6000, 2000),
-    "get-scale-set": (2400, 800),
-    "get-vm": (24_000, 8000),
-    "list-vms": (900, 300),
-}
+# Compute's name for each operation's policy, and its limits for a subscription and for one resource.
 _POLICIES = {
-    "list-instances": "HighCostGetVMScaleSet",
-    "list-vms": "HighCostGet",
-    "get-instance": "GetVMScaleSetVM",
-    "get-scale-set": "GetVMScaleSet",
-    "get-vm": "LowCostGet",
+    "list-instances": ("HighCostGetVMScaleSet", (1080, 360), (30, 10)),
+    "list-vms": ("HighCostGet", (900, 300), None),
+    "get-instance": ("GetVMScaleSetVM", (6000, 2000), (36, 12)),
+    "get-scale-set": ("GetVMScaleSet", (2400, 800), (36, 12)),
+    "get-vm": ("LowCostGet", (24_000, 8000), (36, 12)),
 }
 
 
@@ -69,7 +62,8 @@ def too_many_requests(policy: str, retry_after: int) -> Response:
 
 def _buckets(request: Request, subscription: str) -> Iterator[_Bucket]:
     yield _Bucket("", subscription, *_ALL_READS)
-    if limits := _ONE_SUBSCRIPTION.get(request.operation):
-        yield _Bucket(f"{_POLICIES[request.operation]}SubscriptionMaximum", subscription, *limits)
-    if limits := _ONE_RESOURCE.get(request.operation):
-        yield _Bucket(f"{_POLICIES[request.operation]}Resource", request.path, *limits)
+    policy, for_subscription, for_resource = _POLICIES.get(request.operation, ("", None, None))
+    if for_subscription:
+        yield _Bucket(f"{policy}SubscriptionMaximum", subscription, *for_subscription)
+    if for_resource:
+        yield _Bucket(f"{policy}Resource", request.path, *for_resource)

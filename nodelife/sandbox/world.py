@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from nodelife.sandbox.azure_server import AzureServer
@@ -24,27 +23,18 @@ from nodelife.sandbox.kubelets import Kubelets
 from nodelife.sandbox.login import CLIENT, MANAGED_IDENTITY_PATH, TENANT
 from nodelife.sandbox.metadata import Metadata
 from nodelife.sandbox.ports import Answer
-from nodelife.sandbox.processes import NODELIFE as NODELIFE
 from nodelife.sandbox.processes import Processes
 from nodelife.sandbox.store import Json
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
-    folder: Path
-    tls: TlsFiles
-    plane: ControlPlane
-
-
 @contextmanager
-def site(tell: Callable[[str], None] = lambda text: None) -> Iterator[Site]:
+def control_plane(tell: Callable[[str], None] = lambda text: None) -> Iterator[ControlPlane]:
     """A running control plane in a temporary folder. It takes seconds to start, so tests share one."""
     with tempfile.TemporaryDirectory(prefix="nodelife-") as name:
-        tls = TlsFiles.create(Path(name))
-        plane = ControlPlane(Path(name), tls, tell)
+        plane = ControlPlane(Path(name), TlsFiles.create(Path(name)), tell)
         try:
             plane.start()
-            yield Site(Path(name), tls, plane)
+            yield plane
         finally:
             plane.stop()
 
@@ -78,20 +68,20 @@ class World(ExitStack):
     pods: Pods
     disks: DiskDriver
 
-    def __init__(self, place: Site, *, heartbeat_seconds: float = 10, latency: float = 0.05) -> None:
+    def __init__(self, plane: ControlPlane, *, heartbeat_seconds: float = 10, latency: float = 0.05) -> None:
         super().__init__()
-        self.plane, self.api, self.tls = place.plane, place.plane.api, place.tls
-        self.folder = Path(tempfile.mkdtemp(prefix="world-", dir=place.folder))
-        self.azure = AzureServer(place.tls, latency)
+        self.plane, self.api, self.tls = plane, plane.api, plane.tls
+        self.folder = Path(tempfile.mkdtemp(prefix="world-", dir=plane.folder))
+        self.azure = AzureServer(plane.tls, latency)
         self.cloud, self.arm = self.azure.cloud, self.azure.arm
-        self.kubelets = Kubelets(place.plane, self.cloud, self.folder / "pods", heartbeat_seconds)
+        self.kubelets = Kubelets(plane, self.cloud, self.folder / "pods", heartbeat_seconds)
         self.metadata, self.processes = Metadata(), Processes()
         for part in (self.azure, self.metadata, self.kubelets):
             self.callback(part.stop)
         self.callback(self.plane.stop_controller_manager)
         self.callback(self.processes.end_all)
-        self.environment = clean_environment(self.azure, place.tls, self.folder)
-        self.kubeconfig, self.cloud_config = place.plane.kubeconfig("controller"), self.folder / "azure.json"
+        self.environment = clean_environment(self.azure, plane.tls, self.folder)
+        self.kubeconfig, self.cloud_config = plane.kubeconfig("controller"), self.folder / "azure.json"
         self.cloud_config.write_text(json.dumps(azure_json(self.azure)))
 
     def run_workloads(self, node_grace_seconds: int = 50) -> None:

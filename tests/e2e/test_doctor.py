@@ -7,6 +7,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.ports import Answer
+from tests.support.api_proxy import ApiProxy
 from tests.support.manifests import MANIFESTS, await_policy, build, install, refusal, token_of
 from tests.support.sandbox import eventually
 
@@ -52,6 +53,13 @@ def test_doctor_names_each_missing_role_and_warns_of_group_roles_and_of_upstream
         sum("empty list" in text and "virtualMachineScaleSets/virtualMachines/read" in text for text in failures) == 1
     )
     assert [text.split(":")[0] for text in warnings] == ["role scope", "brakes", "cloud-controller-manager"]
+
+
+def test_doctor_tells_of_the_lock_though_the_pause_cannot_be_read(sandbox):
+    sandbox.hold_lease("aks-rp")
+    ApiProxy(sandbox).intercept = lambda method, path: 403 if path.startswith("/api/v1/namespaces") else None
+
+    assert "aks-rp holds the Azure resource lock" in str(findings(sandbox.report("doctor"), "warn"))
 
 
 def test_doctor_names_each_missing_verb_and_goes_on_after_a_failed_sign_in(sandbox):

@@ -133,6 +133,15 @@ def test_each_play_does_what_it_says_and_is_undone(sandbox):
         play("undo")
         assert (state(), sandbox.kubelets.is_heartbeating(name)) == (healthy, True), words
 
+    play(f"reboot --notice=2s {name}")
+    play(f"delete-node {name}")
+    eventually(lambda: state()["answer"] == "DARK", "the reboot of a machine without a Node")
+    play("undo")
+
+    play(f"deny {name}")
+    assert sandbox.kubelets.runs_processes(name)
+    play("undo")
+
     def is_refused():
         try:
             api.patch(f"/api/v1/nodes/{other.hostname}", {"metadata": {"labels": {"at": str(time.time())}}})

@@ -117,6 +117,12 @@ def test_a_plugin_that_fails_is_named_and_its_output_is_not_quoted(sandbox, scri
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("settings", [{"env": [{"name": "A=B", "value": "hunter2"}]}, {"args": ["hunter2\0"]}])
+def test_a_plugin_that_no_system_can_start_is_named(sandbox, settings):
+    with pytest.raises(KubeError, match=r"cannot be run: (illegal environment variable name|embedded null byte)\.$"):
+        KubeClient(with_plugin(sandbox, "true", **settings))
+
+
 def test_requests_wait_for_a_renewal_only_once_the_token_has_run_out_and_a_failure_rests():
     def fetch():
         runs.append(now)

@@ -7,7 +7,7 @@ import pytest
 
 from nodelife.sandbox.binaries import find_program
 from nodelife.sandbox.workloads import deploy
-from nodelife.sandbox.world import site
+from nodelife.sandbox.world import control_plane
 from tests.kubelets.host import enter_private_network, require_root_and_programs
 from tests.kubelets.machine import IMAGE, Machine
 from tests.support.records import install_records, specs
@@ -29,7 +29,7 @@ def prepared_host():
 @pytest.fixture
 def sandbox():
     enter_private_network()
-    with site() as place, Sandbox(place) as sandbox:
+    with control_plane() as plane, Sandbox(plane) as sandbox:
         sandbox.environment = {k: v for k, v in sandbox.environment.items() if not k.startswith("NODELIFE_")}
         sandbox.plane.start_controller_manager(workloads=True)
         yield sandbox

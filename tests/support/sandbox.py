@@ -8,6 +8,8 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodelife.core.text import format_timestamp
+from nodelife.kube.client import KubeClient
+from nodelife.kube.config.source import KubeSource
 from nodelife.sandbox.processes import NODELIFE
 from nodelife.sandbox.workloads import ATTACHMENTS
 from nodelife.sandbox.world import World, wait_until
@@ -29,9 +31,9 @@ def attach(api, disk, node):
 
 
 class Sandbox(World):
-    def __init__(self, place):
-        place.plane.store.wipe(*_LEFTOVERS, *_WORKLOADS, "persistentvolumes", "persistentvolumeclaims")
-        super().__init__(place, heartbeat_seconds=0.7, latency=0.005)
+    def __init__(self, plane):
+        plane.store.wipe(*_LEFTOVERS, *_WORKLOADS, "persistentvolumes", "persistentvolumeclaims")
+        super().__init__(plane, heartbeat_seconds=0.7, latency=0.005)
         self.environment |= {"NODELIFE_SILENCE": "4s", "NODELIFE_CONFIRM_AFTER": "1s"}
         for lease in self.api.get(LEASES)["items"]:
             if not lease["metadata"]["name"].startswith("apiserver-"):
@@ -39,6 +41,10 @@ class Sandbox(World):
         self.pause(False)
         self._earlier_writes = len(self.plane.audited_writes())
         self._controllers = 0
+
+    def client(self, user=None):
+        """nodelife's own client, by the current kubeconfig or as this user."""
+        return KubeClient(KubeSource(str(self.plane.kubeconfig(user) if user else self.kubeconfig)))
 
     def live(self, vms, **options):
         return self.kubelets.register(vms, **options)

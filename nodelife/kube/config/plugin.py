@@ -100,8 +100,8 @@ class Plugin:
         except FileNotFoundError:
             hint = f". {excerpt(settings.install_hint).rstrip('.')}" if settings.install_hint else ""
             raise self._failure(f"is missing{hint}") from None
-        except OSError as error:
-            raise self._failure(f"cannot be run: {error.strerror}") from None
+        except (OSError, ValueError) as error:
+            raise self._failure(f"cannot be run: {getattr(error, 'strerror', error)}") from None
 
     def _cluster_info(self) -> dict[str, object]:
         cluster = self._choice.cluster

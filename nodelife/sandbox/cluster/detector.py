@@ -10,7 +10,7 @@ _ADVISORY = "SpotRebalanceRecommendation"
 
 
 def show_event(api: Api, event: ScheduledEvent, status: str = "True") -> None:
-    """Sets the condition on each of the event's Nodes. "False" is the all-clear, and "Unknown" a failed check."""
+    """Sets the condition on the event's Nodes that exist. "False" is the all-clear, and "Unknown" a failed check."""
     is_spot = event.type in ("Preempt", _ADVISORY)
     kind = "PreemptionScheduled" if is_spot else "VMEventScheduled"
     headline = f"{event.type} {'Advisory' if event.type == _ADVISORY else event.status}"
@@ -23,5 +23,5 @@ def show_event(api: Api, event: ScheduledEvent, status: str = "True") -> None:
     now = format_timestamp(time.time())
     condition = {"type": kind, "status": status, "reason": reason, "message": message}
     condition |= {"lastHeartbeatTime": now, "lastTransitionTime": now}
-    for vm in event.vms:
+    for vm in (vm for vm in event.vms if api.node(vm.hostname)):
         api.patch_node_status(vm.hostname, {"status": {"conditions": [condition]}})

@@ -14,7 +14,6 @@ from nodelife.core.errors import NodelifeError
 from nodelife.core.text import format_timestamp
 from nodelife.kube import paths
 from nodelife.kube.permissions import CLOUD_CONTROLLER_LEASE
-from nodelife.sandbox.store import Json
 from nodelife.sandbox.workloads import deploy
 from nodelife.sandbox.world import World, wait_until
 
@@ -34,8 +33,9 @@ class DemoCluster:
         self.world, cloud = world, world.cloud
         self.web, self.spot = cloud.scale_set("web", 6), cloud.scale_set("spot", 40)
         self.standalone = cloud.plain_vms("build", 2)
-        world.kubelets.register([*self.web, *self.spot], edit=_drop_filler_labels)
-        world.kubelets.register(self.standalone, edit=_dedicate)
+        world.kubelets.filler_labels = 0  # They would only fill the screen.
+        world.kubelets.register([*self.web, *self.spot])
+        world.kubelets.register(self.standalone, edit=lambda node: node["spec"].update(taints=[_DEDICATED]))
         world.run_workloads(NODE_GRACE_SECONDS)
         world.start_neighbour(lifecycle=False)
         _show_neighbour(world)
@@ -89,14 +89,3 @@ def _show_neighbour(world: World) -> None:
     renewed = format_timestamp(time.time(), micro=True)
     spec = {"holderIdentity": "sandbox", "leaseDurationSeconds": _A_YEAR, "renewTime": renewed}
     world.api.post(paths.leases(paths.SYSTEM), {"metadata": {"name": CLOUD_CONTROLLER_LEASE}, "spec": spec})
-
-
-def _drop_filler_labels(node: Json) -> None:
-    """They give a benchmark's Nodes their real size, and here would only fill the screen."""
-    labels = node["metadata"]["labels"]
-    node["metadata"]["labels"] = {key: labels[key] for key in labels if not key.startswith("sandbox.invalid/")}
-
-
-def _dedicate(node: Json) -> None:
-    _drop_filler_labels(node)
-    node["spec"]["taints"] = [_DEDICATED]
