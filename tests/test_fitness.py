@@ -2,24 +2,15 @@ from nodelife.core.model.answers import Read
 from nodelife.runtime.fitness import Fitness
 
 
-class Clock:
-    now = 0
-
-    def __call__(self):
-        return self.now
-
-
 def complaints(statuses=(), synced=lambda second: True, machines=5, code=""):
     """The seconds, of the first 200, in which the replica is unfit. Azure gives one status every ten seconds."""
-    clock, unfit = Clock(), []
-    fitness, replies = Fitness(clock), dict(zip(range(0, 200, 10), statuses, strict=False))
-    for clock.now in range(200):
-        if clock.now in replies:
-            fitness.read_azure(
-                Read("get-vm", f"vm-{clock.now // 10 % machines}", replies[clock.now], code, clock.now, clock.now)
-            )
-        if fitness.complaint(is_synced=synced(clock.now)):
-            unfit.append(clock.now)
+    now, unfit = 0, []
+    fitness, replies = Fitness(lambda: now), dict(zip(range(0, 200, 10), statuses, strict=False))
+    for now in range(200):
+        if now in replies:
+            fitness.read_azure(Read("get-vm", f"vm-{now // 10 % machines}", replies[now], code, now, now))
+        if fitness.complaint(is_synced=synced(now)):
+            unfit.append(now)
     return unfit
 
 

@@ -7,8 +7,6 @@ import uuid
 
 from nodelife.core.text import format_timestamp
 from nodelife.history.record import Verdict
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
 from nodelife.reports.controller_state import controller_state
 from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
@@ -192,7 +190,7 @@ def test_status_opens_with_who_leads_and_what_holds_it(sandbox):
 
 def test_without_a_leader_the_controllers_state_is_what_its_pods_show(sandbox):
     def state(user="admin"):
-        client = KubeClient(KubeSource(str(sandbox.plane.kubeconfig(user))))
+        client = sandbox.client(user)
         return controller_state(client, "kube-system", "nodelife")
 
     def start(*arguments, **options):

@@ -1,7 +1,5 @@
 import pytest
 
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
 from tests.support.api_proxy import ApiProxy
 
 
@@ -19,4 +17,4 @@ def proxy(sandbox):
 @pytest.fixture
 def client(sandbox, proxy):
     """Reaches the real API server through `proxy`."""
-    return KubeClient(KubeSource(str(sandbox.kubeconfig)))
+    return sandbox.client()

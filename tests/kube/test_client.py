@@ -7,9 +7,7 @@ import pytest
 
 from nodelife.core.model import node as node_model
 from nodelife.kube import paths, workloads
-from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES, ClusterReader
-from nodelife.kube.config import KubeSource
 from nodelife.kube.errors import KubeError
 from nodelife.kube.shapes import Object
 from nodelife.kube.writer import ClusterWriter
@@ -75,7 +73,7 @@ def test_heavy_nodes_come_in_small_pages_and_leave_their_weight_behind(sandbox):
     names = [f"node-{number:03}" for number in range(120)]
     for name in names:
         add_node(sandbox, name, HEAVY)
-    client = KubeClient(KubeSource(str(sandbox.kubeconfig)))
+    client = sandbox.client()
 
     tracemalloc.start()
     sandbox.callback(tracemalloc.stop)

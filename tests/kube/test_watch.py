@@ -2,9 +2,7 @@ import threading
 
 import pytest
 
-from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import NODES
-from nodelife.kube.config import KubeSource
 from nodelife.kube.watch import Watch
 from tests.support.api_proxy import LoadBalancer
 from tests.support.sandbox import eventually
@@ -29,7 +27,7 @@ class Recorder:
 
 def watch_nodes(sandbox, *, wait=True):
     seen = Recorder()
-    seen.watch = Watch(KubeClient(KubeSource(str(sandbox.kubeconfig))), NODES, seen)
+    seen.watch = Watch(sandbox.client(), NODES, seen)
     threading.Thread(target=seen.watch.run, daemon=True).start()
     sandbox.callback(seen.watch.stop)
     eventually(lambda: seen.watches or not wait)

@@ -5,8 +5,6 @@ from types import SimpleNamespace
 import pytest
 
 from nodelife.kube import workloads
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
 from nodelife.sandbox.workloads import run_pod
 
 
@@ -14,7 +12,7 @@ from nodelife.sandbox.workloads import run_pod
 def test_the_quicker_way_is_taken_and_finds_each_pod_once(sandbox, monkeypatch, seconds_for_a_node, lists_of_a_node):
     for number in range(12):
         run_pod(sandbox.api, f"pod-{number}", f"node-{number}")
-    client, asked = KubeClient(KubeSource(str(sandbox.kubeconfig), None)), []
+    client, asked = sandbox.client(), []
 
     def pages(path, shape, query, size, real=client.pages):
         asked.append(seconds_for_a_node if query else 0)

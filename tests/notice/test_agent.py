@@ -9,8 +9,6 @@ import pytest
 import structlog
 
 from nodelife.core.model.node import AGENT_CONDITION, LEAVING, NOTICE_ANNOTATION
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
 from nodelife.notice import metadata
 from nodelife.notice.agent import Agent
 from nodelife.notice.mark import DrainState, Mark
@@ -29,7 +27,7 @@ class Machine:
         self.sandbox, self.service, self.now = sandbox, sandbox.metadata, 0.0
         self.pool = sandbox.cloud.scale_set("pool", 11)
         (self.vm,) = sandbox.live(self.pool[1:2])
-        client = KubeClient(KubeSource(str(sandbox.kubeconfig)))
+        client = sandbox.client()
         service = MetadataService(self.service.url(self.vm))
         self.agent = Agent(self.vm.hostname, service, client, structlog.get_logger(), lambda: self.now)
 

@@ -4,9 +4,7 @@ import json
 import time
 
 from nodelife.core.model.node import LEAVING, NOTICE_ANNOTATION
-from nodelife.kube.client import KubeClient
 from nodelife.kube.cluster import ClusterReader
-from nodelife.kube.config import KubeSource
 from nodelife.notice.explanation import explain_notices
 from nodelife.sandbox.cluster.detector import show_event
 from nodelife.sandbox.workloads import PODS, is_evicted, run_pod
@@ -174,7 +172,7 @@ def test_a_dry_run_reconcile_and_no_drain_only_report(sandbox):
 
     rehearsal = sandbox.run("--dry-run")
     assert rehearsal.await_log(event="would drain")["pod_names"] == ["default/guarded"]
-    client = KubeClient(KubeSource(str(sandbox.kubeconfig)))
+    client = sandbox.client()
     explanation = explain_notices(client, ClusterReader(client).node(vm.hostname))
     assert "The disruption budget default/strict holds back default/guarded." in explanation
     assert sandbox.writes() == []

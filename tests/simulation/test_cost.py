@@ -8,7 +8,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.cloud import HOME, Group
 from nodelife.sandbox.exchange import Response, failure
 from nodelife.sandbox.resources import vm_json
-from tests.simulation.setups import operations
+from tests.simulation.setups import operations, started
 
 
 def test_a_healthy_cluster_costs_no_reads_once_it_is_verified(world, pool):
@@ -49,10 +49,8 @@ def test_lingering_stopped_nodes_share_their_lists_and_get_no_further_writes(wor
     assert len(world.requests) - reads <= 20
 
 
-def test_few_nodes_of_a_large_scale_set_are_asked_about_exactly(world):
-    large = world.join(world.cloud.scale_set("large", 500))
-    world.start()
-    world.run_for(15)
+def test_few_nodes_of_a_large_scale_set_are_asked_about_exactly():
+    world, large = started(machines=500)
     world.requests.clear()
     world.delete(large[7])
     world.run_for(90)

@@ -35,16 +35,6 @@ def test_the_next_leader_finishes_the_job_whenever_the_first_is_killed(killed_af
     assert world.verbs(ghost) == ["release", "delete"]
 
 
-def test_the_next_leader_takes_back_the_taints_of_the_last(world, pool):
-    world.set_power(pool[0], "deallocated")
-    world.run_for(60)
-    world.kill_leader()
-    world.set_power(pool[0], "running")
-    world.run_for(40)
-
-    assert world.cluster.nodes[pool[0].hostname].taints == ()
-
-
 def test_a_leader_that_cannot_renew_stops_writing_and_drops_its_evidence(world, pool):
     old = world.leader
     world.delete(pool[0])

@@ -166,10 +166,8 @@ def test_a_machine_that_dies_just_after_its_scale_set_was_listed_does_not_wait_f
     assert [round(write.at - began) for write in world.writes if write.verb == "cordon"] == [17, 19]
 
 
-def test_a_machine_that_one_list_omitted_is_found_though_no_witness_answers(world):
-    vm, witness = world.join(world.cloud.scale_set("pool", 2))
-    world.start()
-    world.run_for(15)
+def test_a_machine_that_one_list_omitted_is_found_though_no_witness_answers():
+    world, (vm, witness) = started(machines=2)
     world.break_machine(witness)
     world.outage(HOME.id, faults.empty_lists)
     world.stall([vm])
@@ -178,10 +176,8 @@ def test_a_machine_that_one_list_omitted_is_found_though_no_witness_answers(worl
     assert world.reason(vm) == "MachineExists"
 
 
-def test_a_machine_that_one_list_omitted_is_found_though_its_witness_is_denied_for_good(world):
-    vm, witness = world.join(world.cloud.scale_set("pool", 2))
-    world.start()
-    world.run_for(15)
+def test_a_machine_that_one_list_omitted_is_found_though_its_witness_is_denied_for_good():
+    world, (vm, witness) = started(machines=2)
     world.outage(witness.id, faults.denial, 3600)
     world.outage(HOME.id, faults.empty_lists)
     world.stall([vm])

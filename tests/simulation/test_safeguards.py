@@ -15,6 +15,13 @@ def harm(world, *verbs):
     return [(write.verb, write.node.name) for write in world.disruptions if not verbs or write.verb in verbs]
 
 
+def denied_while(world, how, seconds):
+    vm = lone_instance(world)
+    world.stall([vm], how=how)
+    deny(world, vm, seconds)
+    return vm
+
+
 def until_azure_is_asked(world):
     asked = len(world.requests)
     world.run_until(lambda: len(world.requests) > asked)
@@ -76,18 +83,14 @@ def test_an_outage_that_begins_mid_proof_is_caught_by_the_witness_after(world, p
 
 def test_with_no_witness_a_denial_of_nine_minutes_is_outlasted_by_the_unwitnessed_wait(world):
     world.start()
-    vm = lone_instance(world)
-    world.stall([vm])
-    deny(world, vm, 540)
+    denied_while(world, DARK, 540)
     world.run_for(900)
 
     assert harm(world) == []
 
 
 def test_a_renewal_between_the_looks_vetoes_the_first(world, pool):
-    vm = lone_instance(world)
-    deny(world, vm, 60)
-    world.stall([vm])
+    vm = denied_while(world, DARK, 60)
     until_azure_is_asked(world)
     world.run_for(4)
     world.network.obstruct(DARK, vm.id)
@@ -132,9 +135,7 @@ def test_a_new_machine_under_an_old_node_is_young_by_its_system_uuid(world, pool
 
 
 def test_a_node_that_is_replaced_under_the_same_name_inherits_no_evidence(world, pool):
-    vm = lone_instance(world)
-    deny(world, vm, 1000)
-    world.stall([vm])
+    vm = denied_while(world, DARK, 1000)
     until_azure_is_asked(world)
     world.timeline.after(8, lambda: world.azure.outages.clear())
 
@@ -148,9 +149,7 @@ def test_a_node_that_is_replaced_under_the_same_name_inherits_no_evidence(world,
 
 
 def test_a_short_denial_that_releases_a_ready_node_is_found_out_by_the_proof_after_the_wait(world, pool):
-    vm = lone_instance(world)
-    world.stall([vm])
-    deny(world, vm, 25)
+    vm = denied_while(world, DARK, 25)
     world.run_for(120)
 
     assert harm(world, "delete") == []
@@ -229,13 +228,6 @@ def test_a_hibernated_machine_is_not_released(world, pool):
     assert world.verbs(pool[0]) == ["taint"]
 
 
-def denied_while(world, how, seconds):
-    vm = lone_instance(world)
-    world.stall([vm], how=how)
-    deny(world, vm, seconds)
-    return vm
-
-
 def test_a_denied_machine_is_saved_by_its_kubelets_answer(world, pool):
     denied_while(world, KUBELET, 3600)
     world.run_for(3600)
@@ -251,10 +243,8 @@ def test_a_denial_of_nine_minutes_is_outlasted_where_a_host_refuses_the_knock(wo
 
 
 def test_dropped_knocks_do_not_count_without_a_kubelet_that_answers_beside_them(world, pool):
-    vm = lone_instance(world)
+    denied_while(world, KUBELET, 35)
     world.network.obstruct(DARK)
-    world.stall([vm], how=KUBELET)
-    deny(world, vm, 35)
     world.run_for(120)
 
     assert harm(world) == []
@@ -285,9 +275,7 @@ def test_a_blind_denial_releases_nothing_until_ready_is_lost(world, pool):
 
 
 def test_one_lost_knock_is_made_up_for_by_the_second_knock(world, pool):
-    vm = lone_instance(world)
-    world.stall([vm], how=KUBELET)
-    deny(world, vm, 600)
+    vm = denied_while(world, KUBELET, 600)
     world.run_for(100)
     answer_at, lost = world.network.answer_at, [Answer(DARK)]
     world.network.answer_at = lambda name: lost.pop() if lost and name == vm.hostname else answer_at(name)

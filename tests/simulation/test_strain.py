@@ -10,6 +10,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.exchange import Response
 from tests.simulation.api import WRITES
 from tests.simulation.oracle.verdict import judge
+from tests.simulation.setups import started
 from tests.simulation.steps import closed_lists
 from tests.simulation.world import World
 
@@ -123,10 +124,8 @@ def test_watches_that_are_cut_every_twenty_seconds_restart_no_silence(world, poo
 
 
 @pytest.mark.parametrize(("latency", "ghosts", "allowed"), [(2, 16, 75), (3, 1, 90), (6, 3, 200)])
-def test_the_only_replica_goes_on_leading_and_acting_when_every_api_call_is_slow(world, latency, ghosts, allowed):
-    vms = world.join(world.cloud.scale_set("pool", ghosts + 5))
-    world.start()
-    world.run_for(15)
+def test_the_only_replica_goes_on_leading_and_acting_when_every_api_call_is_slow(latency, ghosts, allowed):
+    world, vms = started(machines=ghosts + 5)
     world.slow_down(world.cluster, latency)
     die_at_once(world, vms[:ghosts])
 

@@ -20,7 +20,7 @@ class ApiProxy(ThreadingHTTPServer):
     """`intercept(method, path)` runs before a request is passed on, and may return a status to answer with.
 
     `spoil(method, path)` runs once the API server has answered, and may return what becomes of that answer: "lose",
-    "drip headers", "drip body", "endless", or "end" after the headers. `delay` is added to every request.
+    "drip headers", "drip body", "endless", or "end" after the headers.
     """
 
     request_queue_size = 128
@@ -30,7 +30,6 @@ class ApiProxy(ThreadingHTTPServer):
         self.upstream, self.token = urlsplit(sandbox.plane.url).netloc, sandbox.plane.tokens["controller"]
         self.tls = ssl.create_default_context(cafile=sandbox.tls.certificate)
         self.intercept = self.spoil = lambda method, path: None
-        self.delay = 0
         self.requests, self.watches = [], []
         sandbox.kubeconfig = sandbox.plane.kubeconfig("proxied", "unused", f"http://127.0.0.1:{self.server_port}")
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -63,7 +62,6 @@ class _Handler(BaseHTTPRequestHandler):
         proxy.requests.append((self.command, self.path))
         if "watch=true" in self.path:
             proxy.watches.append(self)
-        time.sleep(proxy.delay)
         if status := proxy.intercept(self.command, self.path):
             self.wfile.write(_head(status) + _chunk(b'{"message": "refused by the test"}') + _chunk(b""))
             return

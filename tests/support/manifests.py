@@ -103,9 +103,9 @@ def install_operator_kinds(sandbox):
     eventually(lambda: all(map(sandbox.api.get, kinds)))
 
 
-def make_namespace(sandbox, name, level="restricted"):
+def make_namespace(sandbox, name):
     """It stays, since only a controller could finish deleting it."""
-    labels = {"pod-security.kubernetes.io/enforce": level}
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     if not sandbox.api.get(f"/api/v1/namespaces/{name}"):
         sandbox.api.post("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
     return name

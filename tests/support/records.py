@@ -9,8 +9,6 @@ from msgspec.structs import replace
 from nodelife.core.model.decision import Fate
 from nodelife.history.record import Record, Snapshot, Times
 from nodelife.history.store import RECORDS, RecordStore
-from nodelife.kube.client import KubeClient
-from nodelife.kube.config import KubeSource
 from tests.support.project import ROOT
 from tests.support.sandbox import eventually
 
@@ -35,7 +33,7 @@ def install_records(sandbox):
 
 
 def store_of(sandbox, user):
-    return RecordStore(KubeClient(KubeSource(str(sandbox.plane.kubeconfig(user)))))
+    return RecordStore(sandbox.client(user))
 
 
 def specs(sandbox):
