@@ -16,6 +16,7 @@ from nodelife.sandbox import faults
 from nodelife.sandbox.api import ApiError
 from nodelife.sandbox.binaries import find_program
 from nodelife.sandbox.cluster.detector import show_event
+from nodelife.sandbox.cluster.launch import Launcher
 from nodelife.sandbox.cluster.mirror import condition
 from nodelife.sandbox.demo.mischief import Mischief
 from nodelife.sandbox.ports import Answer
@@ -223,3 +224,15 @@ def test_the_neighbour_evicts_a_stopped_machine_and_deletes_on_one_false_404(san
     eventually(lambda: neighbour.deleted)
 
     assert sandbox.present([ready, stopped]) == [ready]
+
+
+def test_a_missing_optional_key_gives_no_variable_and_no_file(sandbox, tmp_path):
+    absent = {"name": "absent", "key": "key", "optional": True}
+    container = {"name": "main", "image": "nodelife", "volumeMounts": [{"name": "files", "mountPath": "/files"}]}
+    container["env"] = [{"name": "VALUE", "valueFrom": {"secretKeyRef": absent}}]
+    volume = {"name": "files", "configMap": {"name": "absent", "optional": True, "items": [{"key": "k", "path": "f"}]}}
+    spec = {"nodeName": "none", "serviceAccountName": "optional", "containers": [container], "volumes": [volume]}
+    sandbox.api.post("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "optional"}})
+    pod = sandbox.api.post(PODS, {"metadata": {"name": "optional"}, "spec": spec})
+    _, environment, _ = Launcher(sandbox.plane, tmp_path, {}, tmp_path / "azure.json", str).prepare(pod, container)
+    assert "VALUE" not in environment and not list(tmp_path.rglob("f"))

@@ -102,7 +102,7 @@ class Launcher:
             return {}
         data = self._data(pod, "secret" if "secret" in volume else "configmap", source)
         items = source.get("items") or [{"key": key, "path": key} for key in data]
-        return {item["path"]: self._value(data, item["key"], source) for item in items}
+        return {item["path"]: data[item["key"]] for item in items if self._has(data, item["key"], source)}
 
     def _variables(self, pod: Json, container: Json) -> dict[str, str]:
         fields = {f"metadata.{key}": pod["metadata"][key] for key in ("name", "namespace", "uid")}
@@ -116,7 +116,8 @@ class Launcher:
             source = entry.get("valueFrom", {})
             if reference := source.get("secretKeyRef") or source.get("configMapKeyRef"):
                 data = self._data(pod, "secret" if "secretKeyRef" in source else "configmap", reference)
-                variables[entry["name"]] = self._value(data, reference["key"], reference).decode()
+                if self._has(data, reference["key"], reference):
+                    variables[entry["name"]] = data[reference["key"]].decode()
             else:
                 variables[entry["name"]] = fields.get(
                     source.get("fieldRef", {}).get("fieldPath"), entry.get("value", "")
@@ -132,7 +133,7 @@ class Launcher:
         return {key: base64.b64decode(value) if kind == "secret" else value.encode() for key, value in data.items()}
 
     @staticmethod
-    def _value(data: dict[str, bytes], key: str, reference: Json) -> bytes:
+    def _has(data: dict[str, bytes], key: str, reference: Json) -> bool:
         if key not in data and not reference.get("optional"):
             raise CannotStart(f'"{reference.get("secretName") or reference["name"]}" has no key "{key}"')
-        return data.get(key, b"")
+        return key in data
