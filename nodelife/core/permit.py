@@ -11,7 +11,8 @@ Three sources must agree that the machine is dead:
    nothing    No connection, while another Node's kubelet does answer. The machine is dark.
    blind      The knock tells nothing: other kubelets do not answer either, as behind a firewall, or knocks are off.
 
-The Node is then released. It is deleted only if its machine is gone, and Azure says so again once it is not Ready.
+The Node is then released, unless `permit` finds a reason to hold it. It is deleted only if its machine is gone, and
+Azure says so again once it is not Ready.
 The policy's switches that appear here are on by default, except `include_control_plane`.
 """
 
@@ -38,8 +39,8 @@ class Azure(Enum):
     """What Azure says of the machine. One that is off matches both of the last two, and the shorter wait counts."""
 
     GONE = auto()  # A 404, while Azure does show the machine of a heartbeating Node, the *witness*.
-    GONE_AFTER_A_HANG = auto()  # The same, but it had run on with a dead kubelet, so its darkness proves less.
-    GONE_WITHOUT_WITNESS = auto()  # A 404, and no Node is heartbeating. A witness that Azure denies proves nothing.
+    GONE_AFTER_A_HANG = auto()  # The same, but it had hung before, so it may be dark and still running.
+    GONE_WITHOUT_WITNESS = auto()  # A 404, and no Node is heartbeating. If Azure denies a witness, no row applies.
     POWERED_OFF = auto()  # Stopped or deallocated. Also hibernated, which gets the shutdown taint and no release.
     GOING_DOWN = auto()  # Being deleted or deallocated. It may still run, unless it has gone dark.
 
@@ -93,7 +94,7 @@ def permit(facts: Facts, policy: Policy, brakes: Brakes, now: Now) -> Permit | H
     is_due = {SHUTDOWN: is_shut_down, OUT_OF_SERVICE: may_move_workloads}
     return Permit(
         taints=tuple(taint for taint in is_due if is_due[taint]),
-        may_release=may_move_workloads and policy.release,  # With --no-release, Kubernetes moves them for the taint.
+        may_release=may_move_workloads and policy.release,  # Otherwise the out-of-service taint moves pods.
         no_delete=_reason_to_keep_the_node(facts, policy),
         # A read that has sat through a brake, or a wait for the knock or for Ready, is outdated and is made again.
         read_expires_at=EXPIRED if evidence.is_outdated else evidence.last.asked_at + READ_LIFETIME,

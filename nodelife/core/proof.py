@@ -56,6 +56,7 @@ class Lasting:
     """No other Node of the subscription was heartbeating, and Azure denied the machine for all of --unwitnessed-wait.
 
     While one is heartbeating no look is added, even if Azure denies that one too, and the earlier looks are dropped.
+    The controller sees to that as it gathers them. `flaw_in` cannot tell it from the reads.
     """
 
     first: Gone
