@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from types import SimpleNamespace
 
 import click
@@ -11,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from nodelife.access import AzureAccess
-from nodelife.azure.config.settings import AzureConfig
+from nodelife.azure.config.settings import SETTINGS
 from nodelife.cli import options
 from nodelife.cli.main import main
 from nodelife.core.model.reasons import Reason
@@ -45,7 +44,7 @@ def test_the_reference_lists_exactly_the_programs_flags_with_their_defaults():
 
 
 def test_the_reference_lists_every_key_and_variable_of_azure_json():
-    names = [name for setting in fields(AzureConfig) for name in setting.metadata.get("names", ())]
+    names = [name for setting in SETTINGS for name in setting.keys + setting.variables]
 
     assert [name for name in names if f"`{name}`" not in REFERENCE] == []
 

@@ -90,9 +90,8 @@ def _delete(flags: options.Flags) -> Exit:
             complain(failure)
             code = Exit.UNDECIDED
         else:
-            spared = (
-                f" {len(plan.doomed) - len(deleted)} no longer qualified." if len(deleted) < len(plan.doomed) else ""
-            )
+            changed = len(plan.doomed) - len(deleted)
+            spared = f" {changed} no longer qualified." if changed else ""
             screen.say(f"Deleted {count(len(deleted), 'instance')}.{spared}")
     if as_json:
         outcome = {"planned": _ids(plan.doomed), "deleted": _ids(deleted), "command": advice and advice.command}

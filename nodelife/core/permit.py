@@ -13,6 +13,7 @@ Three sources must agree that the machine is dead:
 
 The Node is then released, unless `permit` finds a reason to hold it. It is deleted only if its machine is gone, and
 Azure says so again once it is not Ready.
+
 The policy's switches that appear here are on by default, except `include_control_plane`.
 """
 

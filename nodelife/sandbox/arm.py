@@ -5,7 +5,7 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
@@ -32,6 +32,12 @@ _OPERATIONS = [
 ]
 
 
+@dataclass(slots=True)
+class _Deletion:
+    vms: list[Vm]
+    done_at: float
+
+
 class Arm:
     """`fault` sees each request first, and its response replaces the true one.
 
@@ -47,7 +53,7 @@ class Arm:
         self.deletion_seconds = 1.5
         self._throttle = Throttle()
         self._request_numbers = itertools.count(1)
-        self._deletions: list[tuple[list[Vm], float]] = []  # The machines, and when they are gone.
+        self._deletions: list[_Deletion] = []
 
     def answer(self, request: Request) -> Response:
         place = _PLACE.fullmatch(request.path)
@@ -103,10 +109,10 @@ class Arm:
                 ]
                 return self._page(request, sets, self._scale_set_json)
             case "get-operation":
-                doomed, done_at = self._deletions[int(request.path.rpartition("/")[2])]
-                if request.at < done_at:
+                deletion = self._deletions[int(request.path.rpartition("/")[2])]
+                if request.at < deletion.done_at:
                     return Response(200, {"status": "InProgress"})
-                cloud.delete(*doomed)
+                cloud.delete(*deletion.vms)
                 return Response(200, {"status": "Succeeded"})
         return failure(404, "ResourceNotFound")
 
@@ -139,7 +145,7 @@ class Arm:
             vm.provisioning = "Deleting"
         operation = f"{scale_set.group.compute}/operations/{len(self._deletions)}"
         link = f"{self.url}{operation}?api-version={request.query['api-version']}"
-        self._deletions.append((vms, request.at + self.deletion_seconds))
+        self._deletions.append(_Deletion(vms, request.at + self.deletion_seconds))
         return Response(202, headers={"Azure-AsyncOperation": link, "Location": f"{link}&monitor=true"})
 
     def _scale_set_json(self, scale_set: MachineSet) -> Json:

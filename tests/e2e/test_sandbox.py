@@ -234,5 +234,5 @@ def test_a_missing_optional_key_gives_no_variable_and_no_file(sandbox, tmp_path)
     spec = {"nodeName": "none", "serviceAccountName": "optional", "containers": [container], "volumes": [volume]}
     sandbox.api.post("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "optional"}})
     pod = sandbox.api.post(PODS, {"metadata": {"name": "optional"}, "spec": spec})
-    _, environment, _ = Launcher(sandbox.plane, tmp_path, {}, tmp_path / "azure.json", str).prepare(pod, container)
-    assert "VALUE" not in environment and not list(tmp_path.rglob("f"))
+    launch = Launcher(sandbox.plane, tmp_path, {}, tmp_path / "azure.json", str).prepare(pod, container)
+    assert "VALUE" not in launch.environment and not list(tmp_path.rglob("f"))

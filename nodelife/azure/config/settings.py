@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodelife.azure.config.document import LARGEST_DOCUMENT, Pairs, read_document
 from nodelife.core.errors import ConfigError
@@ -35,9 +35,19 @@ def _unless_placeholder(text: str) -> str | None:
     return None if text.lower() == "msi" else text
 
 
+class Setting(NamedTuple):
+    """The first variable that is set wins, then the first key."""
+
+    keys: tuple[str, ...]
+    variables: tuple[str, ...]
+    convert: Callable[[str], object]
+
+
 def _set_by(*names: str, convert: Callable[[str], object] = str, default: object = "", secret: bool = False) -> Any:
-    """A name in capitals is a variable, and any other a key of azure.json. The first variable wins, then the keys."""
-    return field(default=default, repr=not secret, metadata={"names": names, "convert": convert})
+    """A name in capitals is a variable, and any other a key of azure.json."""
+    variables = tuple(filter(str.isupper, names))
+    keys = tuple(name for name in names if name not in variables)
+    return field(default=default, repr=not secret, metadata={"setting": Setting(keys, variables, convert)})
 
 
 _flag = partial(_set_by, convert=_switch, default=False)
@@ -86,6 +96,10 @@ class AzureConfig:
         return Scope(self.subscription, self.group, None)
 
 
+_SETTING_OF: dict[str, Setting] = {one.name: one.metadata["setting"] for one in fields(AzureConfig) if one.metadata}
+SETTINGS = tuple(_SETTING_OF.values())
+
+
 def read_file(path: str, what: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
@@ -118,13 +132,11 @@ def parse_layers(
     """Takes documents with the names of their sources. For each setting, the first that sets it wins."""
     documents = [(_pairs_of(raw, source), source) for raw, source in layers]
     values: dict[str, Any] = {}
-    for setting in (one for one in fields(AzureConfig) if one.metadata):
-        names, convert = setting.metadata["names"], setting.metadata["convert"]
-        variables, keys = filter(str.isupper, names), [name for name in names if not name.isupper()]
+    for name, (keys, variables, convert) in _SETTING_OF.items():
         candidates = [_convert(convert, environ.get(one, ""), f"The variable {one}") for one in variables]
         candidates += [lookup(pairs, key, source, convert) for pairs, source in documents for key in keys]
         if chosen := [value for value in candidates if value is not None]:
-            values[setting.name] = chosen[0]
+            values[name] = chosen[0]
     if environ.get("AZURE_FEDERATED_TOKEN_FILE", "").strip():
         values["use_workload_identity"] = True
     return AzureConfig(source=" over ".join(source for _, source in layers), use_cli=use_cli, **values)

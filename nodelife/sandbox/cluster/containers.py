@@ -11,7 +11,7 @@ import urllib3
 
 from nodelife.core.text import format_timestamp
 from nodelife.sandbox.api import ApiError
-from nodelife.sandbox.cluster.launch import CannotStart, Launcher
+from nodelife.sandbox.cluster.launch import CannotStart, Launch, Launcher
 from nodelife.sandbox.cluster.logs import log_path
 from nodelife.sandbox.processes import Processes
 from nodelife.sandbox.store import Json
@@ -27,7 +27,7 @@ class _Container:
     state: Json = field(default_factory=dict)
     last_state: Json | None = None
     process: subprocess.Popen[bytes] | None = None
-    readiness_url: str | None = None
+    launch: Launch | None = None
     starts: int = 0
     ready: bool = False
     next_try: float = 0
@@ -97,18 +97,18 @@ class Containers:
         container.next_try = now + _RETRY_SECONDS
         if container.process is None:
             self._start(container, pod, spec)
-        else:
-            container.ready = _answers(container.readiness_url)
+        elif container.launch:
+            container.ready = _answers(container.launch.readiness_url)
 
     def _start(self, container: _Container, pod: Json, spec: Json) -> None:
         try:
-            command, environment, container.readiness_url = self._launcher.prepare(pod, spec)
+            container.launch = launch = self._launcher.prepare(pod, spec)
         except (CannotStart, ApiError) as error:
             container.state = {"waiting": {"reason": "CreateContainerConfigError", "message": str(error)}}
             return
         log = log_path(self._folder, pod["metadata"]["namespace"], pod["metadata"]["name"], spec["name"])
-        container.process = self._processes.start(command, log, environment)
-        container.state, container.ready = _running(), container.readiness_url is None
+        container.process = self._processes.start(launch.command, log, launch.environment)
+        container.state, container.ready = _running(), launch.readiness_url is None
         container.starts += 1
 
 

@@ -7,6 +7,7 @@ and variables are pointed there, its ServiceAccount token comes as a kubeconfig,
 import base64
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from nodelife.sandbox.control_plane import ControlPlane
@@ -21,6 +22,13 @@ _TOKEN_SECONDS = 30 * 86_400
 
 class CannotStart(Exception):
     pass
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    command: list[str]
+    environment: dict[str, str]
+    readiness_url: str | None
 
 
 class Launcher:
@@ -40,8 +48,7 @@ class Launcher:
         self._metadata_url = metadata_url
         self._plane, self._folder, self._environment, self._azure_json = plane, folder, environment, azure_json
 
-    def prepare(self, pod: Json, container: Json) -> tuple[list[str], dict[str, str], str | None]:
-        """Returns the command, its environment and the URL of its readiness probe."""
+    def prepare(self, pod: Json, container: Json) -> Launch:
         program, *first = container.get("command", ["nodelife"])
         if PurePosixPath(program).name != "nodelife":
             raise CannotStart(f"the sandbox runs only nodelife, not {program}")
@@ -63,7 +70,7 @@ class Launcher:
         environment |= {**self._environment, "HOSTNAME": pod["metadata"]["name"], "KUBECONFIG": str(kubeconfig)}
         probe = container.get("readinessProbe", {}).get("httpGet")
         url = f"http://127.0.0.1:{port}{probe['path']}" if probe else None
-        return [*NODELIFE, *map(localised, words)], environment, url
+        return Launch([*NODELIFE, *map(localised, words)], environment, url)
 
     def _token(self, pod: Json, root: Path) -> str:
         if (root / _TOKEN).exists():
